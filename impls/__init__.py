@@ -1,0 +1,1 @@
+"""The implementations, the protocol that they share, and the registry that finds them."""

@@ -1,0 +1,1 @@
+"""C implementations: how they are built, and how Python calls them."""

@@ -1,0 +1,114 @@
+/* Prediction and mini-batch training, as matrix products. */
+#pragma once
+
+#include "multiply.h"
+#include "net.h"
+#include "team.h"
+
+typedef struct {
+    const mlp *net;
+    const real *x, *y;
+    const int *order;
+    real *out;
+    size_t rows, epochs, batch;
+    double rate;
+} job;
+
+KERNEL size_t row_number(const job *j, size_t visit) { return j->order ? (size_t)j->order[visit] : visit; }
+
+/* Points list[0], list[1] and so on at the rows of x for these visits. */
+static size_t list_rows(const job *j, range visits, const real **list) {
+    size_t count = 0;
+    for (size_t visit = visits.first; visit < visits.end; visit++)
+        list[count++] = j->x + row_number(j, visit) * j->net->layers[0].inputs;
+    return count;
+}
+
+static lookahead look_ahead(const job *j, const workspace *w, range visits, range inputs) {
+    return (lookahead){w->next_rows, list_rows(j, visits, w->next_rows), inputs.first, inputs};
+}
+
+/* Sets each of the rows to `values`, or to zeros if that is NULL. */
+static void fill_rows(matrix m, range rows, const vec *values) {
+    for (size_t r = rows.first; r < rows.end; r++)
+        for (size_t v = 0; v < m.vectors; v++) row_of(m, r)[v] = values ? values[v] : (vec){0};
+}
+
+/* From the first layer's sums to the last layer's values. */
+static void finish_forward(const mlp *net, range rows, lookahead *next) {
+    for (const layer *l = net->layers; l < net->layers + net->depth; l++) {
+        if (l > net->layers) {
+            fill_rows(l->sums, rows, l->biases);
+            add_product((product){l->sums, l[-1].value_rows, l->weights, rows, {0, l->inputs}, next});
+        }
+        for (size_t r = rows.first; r < rows.end; r++) activate_row(l, r);
+    }
+}
+
+/* From the last layer's errors to every layer's deltas. */
+static void backward(const mlp *net, range rows, lookahead *next) {
+    for (const layer *l = net->layers + net->depth - 1;; l--) {
+        for (size_t r = rows.first; r < rows.end; r++) find_deltas(l, r);
+        if (l == net->layers) return;
+        fill_rows(l[-1].errors, rows, NULL);
+        add_product((product){l[-1].errors, l->delta_rows, l->transposed, rows, {0, l->outputs}, next});
+    }
+}
+
+static void predict_share(member me, const void *given) {
+    const job *j = given;
+    const layer *first = j->net->layers, *last = first + j->net->depth - 1;
+    const workspace *w = &j->net->workspaces[me.number];
+    const range mine = share_of(me, j->rows, BLOCK_ROWS), inputs = {0, first->inputs};
+    const size_t slot = me.number * BLOCK_ROWS; /* the layers' buffers hold a block for each thread */
+
+    for (size_t start = mine.first; start < mine.end; start += BLOCK_ROWS) {
+        const range rows = {slot, slot + list_rows(j, piece_of(mine, start, BLOCK_ROWS), w->rows + slot)};
+        lookahead next = look_ahead(j, w, piece_of(mine, start + BLOCK_ROWS, BLOCK_ROWS), inputs);
+        fill_rows(first->sums, rows, first->biases);
+        add_product((product){first->sums, w->rows, first->weights, rows, inputs, &next});
+        finish_forward(j->net, rows, &next);
+        for (size_t r = rows.first; r < rows.end; r++)
+            memcpy(j->out + (start + r - slot) * last->outputs, last->value_rows[r], last->outputs * sizeof(real));
+    }
+}
+
+/* The first layer is shared out by inputs, so a thread reads only its own columns of x and keeps its own
+ * rows of the weights in its own cache. What lies between its two products is shared out by rows. */
+static void step(member me, const job *j, size_t start) {
+    const mlp *net = j->net;
+    const layer *first = net->layers, *last = first + net->depth - 1;
+    const workspace *w = &net->workspaces[me.number];
+    const range epoch = {0, j->rows}, inputs = share_of(me, first->inputs, LINE);
+    const range all = {0, list_rows(j, piece_of(epoch, start, j->batch), w->rows)}, mine = share_of(me, all.end, 1);
+    lookahead next = look_ahead(j, w, piece_of(epoch, start + j->batch, j->batch), inputs);
+
+    const matrix sums = me.number ? w->partial_sums : first->sums;
+    fill_rows(sums, all, me.number ? NULL : first->biases);
+    add_product((product){sums, w->rows, first->weights, all, inputs, &next});
+    meet(me);
+
+    for (size_t other = 1; other < me.team->size; other++)
+        for (size_t r = mine.first; r < mine.end; r++)
+            for (size_t v = 0; v < first->vectors; v++)
+                row_of(first->sums, r)[v] += row_of(net->workspaces[other].partial_sums, r)[v];
+    finish_forward(net, mine, &next);
+    for (size_t r = mine.first; r < mine.end; r++)
+        find_output_errors(last, r, j->y + row_number(j, start + r) * last->outputs, (real)(-j->rate / (double)all.end));
+    backward(net, mine, &next);
+    meet(me);
+
+    for (const layer *l = first; l <= last && me.number == 0; l++) update_biases_and_slopes(l, all);
+    for (const layer *l = last; l > first; l--) {
+        const range rows = share_of(me, l->inputs, LINE);
+        add_transposed_product((product){l->weights, l[-1].value_rows, l->deltas, rows, all, &next});
+        transpose(l->transposed, l->weights, rows, l->outputs);
+    }
+    add_transposed_product((product){first->weights, w->rows, first->deltas, inputs, all, &next});
+}
+
+static void train_batches(member me, const void *given) {
+    const job *j = given;
+    for (size_t epoch = 0; epoch < j->epochs; epoch++)
+        for (size_t start = 0; start < j->rows; start += j->batch) step(me, j, start);
+}

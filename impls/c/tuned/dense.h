@@ -1,0 +1,61 @@
+/* The product when A has few zeros: a tile of the result stays in registers while the terms go by. */
+#pragma once
+
+#include "product.h"
+
+enum {
+    /* 12 accumulators of 16 registers, or 24 of 32; the rest hold a row of B and an element of A. */
+    TILE_ROWS = 6,
+    TILE_VECTORS = REGISTERS / 8,
+    /* Terms at a time: a tile's strip of B then stays in the first-level cache for all the rows. */
+    DENSE_TERMS = VECTOR_BYTES * TILE_VECTORS > 64 ? 128 : 256,
+    /* Rows at a time: their part of A then stays in the second-level cache for all the strips. */
+    DENSE_ROWS = 24 * TILE_ROWS,
+};
+
+KERNEL void tile(const product *p, bool transposed, size_t m, int rows, size_t v, int vectors, range terms) {
+    const matrix out = p->out;
+    const real *const *a = p->a;
+    const size_t stride = p->b.stride;
+    const vec *b = row_of(p->b, terms.first) + v;
+    vec sums[TILE_ROWS][TILE_VECTORS];
+
+    UNROLLED for (int i = 0; i < rows; i++)
+        UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = (vec){0};
+    for (size_t k = terms.first; k < terms.end; k++, b += stride)
+        UNROLLED for (int i = 0; i < rows; i++) {
+            const vec factor = splat(element(a, transposed, m + i, k));
+            UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] += factor * b[j];
+        }
+    UNROLLED for (int i = 0; i < rows; i++)
+        UNROLLED for (int j = 0; j < vectors; j++) row_of(out, m + i)[v + j] += sums[i][j];
+}
+
+KERNEL void strip(const product *p, bool transposed, range rows, size_t v, int vectors, range terms) {
+    size_t m = rows.first;
+    for (; m + TILE_ROWS <= rows.end; m += TILE_ROWS) {
+        fetch_ahead(p->next, 3 * TILE_VECTORS);
+        tile(p, transposed, m, TILE_ROWS, v, vectors, terms);
+    }
+    for (; m + 2 <= rows.end; m += 2) tile(p, transposed, m, 2, v, vectors, terms);
+    if (m < rows.end) tile(p, transposed, m, 1, v, vectors, terms);
+}
+
+KERNEL void dense_product(const product *p, bool transposed) {
+    /* Equal shares, because a short last one would cost a whole pass over the result. */
+    const size_t all_terms = p->terms.end - p->terms.first;
+    const size_t share = all_terms ? groups_of(groups_of(DENSE_TERMS, all_terms), all_terms) : 0;
+
+    for (size_t m = p->rows.first; m < p->rows.end; m += DENSE_ROWS)
+        for (size_t k = p->terms.first; k < p->terms.end; k += share) {
+            const range rows = piece_of(p->rows, m, DENSE_ROWS), terms = piece_of(p->terms, k, share);
+            size_t v = 0;
+            for (; v + TILE_VECTORS <= p->b.vectors; v += TILE_VECTORS)
+                strip(p, transposed, rows, v, TILE_VECTORS, terms);
+            if (TILE_VECTORS > 2 && v + 2 <= p->b.vectors) {
+                strip(p, transposed, rows, v, 2, terms);
+                v += 2;
+            }
+            if (v < p->b.vectors) strip(p, transposed, rows, v, 1, terms);
+        }
+}

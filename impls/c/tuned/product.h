@@ -1,0 +1,58 @@
+/* The operation that nearly all the time goes to: out += A * B.
+ *
+ *   forward:   sums    += inputs    * weights
+ *   backward:  errors  += deltas    * weights'
+ *   update:    weights += inputs'   * deltas
+ *
+ * A is a list of row pointers, so a shuffled batch is read where it lies and is never copied. */
+#pragma once
+
+#include "vec.h"
+
+/* Rows of whole vectors. The padding at the end of each holds zeros. */
+typedef struct {
+    vec *start;
+    size_t vectors, stride;
+} matrix;
+
+KERNEL vec *row_of(matrix m, size_t row) { return m.start + row * m.stride; }
+
+typedef struct {
+    size_t first, end;
+} range;
+
+KERNEL range piece_of(range whole, size_t first, size_t size) {
+    return (range){first, smaller(first + size, whole.end)};
+}
+
+/* The rows that the next step will read. The kernels fetch them a little at a time between their own
+ * loads, so that waiting for memory overlaps arithmetic. */
+typedef struct {
+    const real *const *rows;
+    size_t count, column;
+    range columns;
+} lookahead;
+
+KERNEL void fetch_ahead(lookahead *next, size_t lines) {
+    if (!next->count) return;
+    for (; lines && next->column < next->columns.end; lines--, next->column += LINE)
+        __builtin_prefetch(*next->rows + next->column, 0, 2);
+    if (next->column >= next->columns.end) {
+        next->column = next->columns.first;
+        next->rows++;
+        next->count--;
+    }
+}
+
+/* For each m in `rows`: out[m] += the sum over k in `terms` of A(m, k) * b[k]. */
+typedef struct {
+    matrix out;
+    const real *const *a;
+    matrix b;
+    range rows, terms;
+    lookahead *next;
+} product;
+
+KERNEL real element(const real *const *a, bool transposed, size_t m, size_t k) {
+    return transposed ? a[k][m] : a[m][k];
+}

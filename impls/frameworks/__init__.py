@@ -1,0 +1,1 @@
+"""The peers: PyTorch, JAX and scikit-learn. Each is imported only when it is asked for."""

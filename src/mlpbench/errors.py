@@ -1,0 +1,44 @@
+"""The failures that a user can act on. Each carries a complete message and needs no traceback."""
+
+import difflib
+import math
+import numbers
+from collections.abc import Collection
+
+
+class InputError(ValueError):
+    """Bad input or usage: the message names the cause and the cure."""
+
+
+class Unsupported(Exception):
+    """An implementation cannot express this network or this way of training."""
+
+
+class Unavailable(Unsupported):
+    """An implementation needs a compiler or a library that this machine lacks."""
+
+
+class Broken(InputError):
+    """An implementation does not compile or import: a one-line reason, then its own diagnostics."""
+
+
+def unknown(kind: str, given: object, known: Collection[str]) -> InputError:
+    """The error for a misspelt name, with the nearest valid one."""
+    by_lower_case = {name.lower(): name for name in known}
+    nearest = difflib.get_close_matches(str(given).lower(), by_lower_case, n=1, cutoff=0.5)
+    guess = f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
+    return InputError(f"unknown {kind} {given!r}.{guess} Choose from: {', '.join(known)}.")
+
+
+def whole_number(name: str, value: object, minimum: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
+        raise InputError(f"{name} must be a whole number of at least {minimum}, not {value!r}")
+    return int(value)
+
+
+def finite_number(name: str, value: object, minimum: float = -math.inf) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not math.isfinite(value):
+        raise InputError(f"{name} must be a finite number, not {value!r}")
+    if float(value) < minimum:
+        raise InputError(f"{name} must be at least {minimum:g}, not {value!r}")
+    return float(value)

@@ -1,0 +1,1 @@
+"""What a network is: its description, parameters, initial weights and files."""

@@ -1,0 +1,76 @@
+"""The description of a network, without its parameters."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mlpbench.errors import InputError, finite_number, unknown, whole_number
+
+Array = NDArray[Any]
+
+# Both are in the order of the enums in mlp.h.
+ACTIVATIONS = ("identity", "sigmoid", "tanh", "relu", "leaky_relu", "prelu", "elu", "softmax")
+LOSSES = ("mse", "cross_entropy")
+DTYPES = ("float64", "float32")
+
+
+@dataclass(frozen=True)
+class Network:
+    """A fully connected network. Layer `l` computes `activations[l](a @ W + b)`.
+
+    `sizes` starts with the number of inputs, so it is one longer than `activations`.
+    """
+
+    sizes: tuple[int, ...]
+    activations: tuple[str, ...]
+    loss: str = "mse"
+    bias: bool = True
+    dtype: str = "float64"
+    leaky_slope: float = 0.01
+    elu_alpha: float = 1.0
+
+    def __post_init__(self) -> None:
+        if np.ndim(self.sizes) != 1 or len(self.sizes) < 2:
+            raise InputError(f"sizes must list the inputs and at least one layer, not {self.sizes!r}")
+        if np.ndim(self.activations) != 1 or len(self.activations) != len(self.sizes) - 1:
+            raise InputError(
+                f"activations must list {len(self.sizes) - 1}, one for each layer of sizes, "
+                f"not {self.activations!r}"
+            )
+        if self.bias not in (True, False):
+            raise InputError(f"bias must be true or false, not {self.bias!r}")
+        plain = {
+            "sizes": tuple(whole_number("each of sizes", size, 1) for size in self.sizes),
+            "activations": tuple(_one_of("activation", name, ACTIVATIONS) for name in self.activations),
+            "loss": _one_of("loss", self.loss, LOSSES),
+            "bias": bool(self.bias),
+            "dtype": _one_of("dtype", getattr(self.dtype, "__name__", self.dtype), DTYPES),
+            "leaky_slope": finite_number("leaky_slope", self.leaky_slope),
+            "elu_alpha": finite_number("elu_alpha", self.elu_alpha),
+        }
+        for name, value in plain.items():
+            object.__setattr__(self, name, value)
+        if "softmax" in self.activations[:-1]:
+            raise InputError("activations: softmax may stand on the last layer only")
+        if self.loss == "cross_entropy" and self.activations[-1] not in ("softmax", "sigmoid"):
+            raise InputError(f"loss: cross_entropy needs softmax or sigmoid last, not {self.activations[-1]}")
+
+    def __str__(self) -> str:
+        sizes = "-".join(map(str, self.sizes))
+        bias = "bias" if self.bias else "no bias"
+        return f"{sizes}, {'/'.join(self.activations)}, {self.loss}, {bias}, {self.dtype}"
+
+
+def layer_shapes(net: Network) -> list[tuple[int, int]]:
+    """(inputs, outputs) of each layer."""
+    return list(pairwise(net.sizes))
+
+
+def _one_of(kind: str, given: object, known: tuple[str, ...]) -> str:
+    name = str(given).strip().lower().replace("-", "_").replace(" ", "_")
+    if name not in known:
+        raise unknown(kind, given, known)
+    return name
