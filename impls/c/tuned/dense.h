@@ -22,11 +22,13 @@ KERNEL void tile(const product *p, bool transposed, size_t m, int rows, size_t v
 
     UNROLLED for (int i = 0; i < rows; i++)
         UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = (vec){0};
-    for (size_t k = terms.first; k < terms.end; k++, b += stride)
+    for (size_t k = terms.first; k < terms.end; k++, b += stride) {
+        const real *column = transposed ? opaque(a[k] + m) : NULL;
         UNROLLED for (int i = 0; i < rows; i++) {
-            const vec factor = splat(element(a, transposed, m + i, k));
+            const vec factor = splat(transposed ? column[i] : a[m + i][k]);
             UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] += factor * b[j];
         }
+    }
     UNROLLED for (int i = 0; i < rows; i++)
         UNROLLED for (int j = 0; j < vectors; j++) row_of(out, m + i)[v + j] += sums[i][j];
 }
@@ -34,7 +36,7 @@ KERNEL void tile(const product *p, bool transposed, size_t m, int rows, size_t v
 KERNEL void strip(const product *p, bool transposed, range rows, size_t v, int vectors, range terms) {
     size_t m = rows.first;
     for (; m + TILE_ROWS <= rows.end; m += TILE_ROWS) {
-        fetch_ahead(p->next, 3 * TILE_VECTORS);
+        fetch_ahead(p->next, TILE_VECTORS * TILE_VECTORS);
         tile(p, transposed, m, TILE_ROWS, v, vectors, terms);
     }
     for (; m + 2 <= rows.end; m += 2) tile(p, transposed, m, 2, v, vectors, terms);

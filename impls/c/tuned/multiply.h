@@ -17,13 +17,13 @@ static bool zeros_pay(const real *const *a, range data, range inputs, size_t vec
 }
 
 /* A(m, k) is a[m][k]. */
-static __attribute__((noinline)) void add_product(product p) {
+APART void add_product(product p) {
     if (zeros_pay(p.a, p.rows, p.terms, p.b.vectors)) sparse_product(&p, false);
     else dense_product(&p, false);
 }
 
 /* A(m, k) is a[k][m]. */
-static __attribute__((noinline)) void add_transposed_product(product p) {
+APART void add_transposed_product(product p) {
     if (zeros_pay(p.a, p.terms, p.rows, p.b.vectors)) sparse_product(&p, true);
     else dense_product(&p, true);
 }

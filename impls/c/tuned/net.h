@@ -29,7 +29,9 @@ struct mlp {
     size_t parameters;
     layer *layers;
     workspace *workspaces;
-    matrix overlaps; /* [BLOCK_ROWS][BLOCK_ROWS]: dot products between a block's rows */
+    matrix overlaps; /* [BLOCK_ROWS][BLOCK_ROWS]: dot products between the rows of an online block */
+    const real **overlap_rows;
+    size_t *nonzero_places; /* room for a place per vector of a row of x */
 };
 
 /* Hands out cache lines. With no memory yet, it only counts them. */
@@ -85,7 +87,9 @@ static mlp *take_net(arena *from, const mlp_spec *spec) {
 
     net.layers = take(from, (size_t)net.depth * sizeof(layer));
     net.workspaces = take(from, (size_t)net.threads * sizeof(workspace));
-    net.overlaps = take_matrix(from, BLOCK_ROWS, BLOCK_ROWS);
+    net.overlaps = take_matrix(from, BLOCK_ROWS, BLOCK_ROWS + LINE); /* tiles overhang */
+    net.overlap_rows = take_row_list(from, net.overlaps, BLOCK_ROWS);
+    net.nonzero_places = take(from, groups_of(LANES, (size_t)spec->sizes[0]) * sizeof(size_t));
     for (int k = 0; k < net.depth; k++) {
         const layer l = take_layer(from, spec, k, rows);
         net.parameters += l.inputs * l.outputs;

@@ -33,11 +33,11 @@ typedef struct {
     range columns;
 } lookahead;
 
-KERNEL void fetch_ahead(lookahead *next, size_t lines) {
+KERNEL void fetch_ahead(lookahead *next, int lines) {
     if (!next->count) return;
-    for (; lines && next->column < next->columns.end; lines--, next->column += LINE)
-        __builtin_prefetch(*next->rows + next->column, 0, 2);
-    if (next->column >= next->columns.end) {
+    const uintptr_t start = (uintptr_t)(*next->rows + next->column); /* may run past the row: no pointer */
+    UNROLLED for (int line = 0; line < lines; line++) __builtin_prefetch((void *)(start + line * LINE_BYTES), 0, 2);
+    if ((next->column += lines * LINE) >= next->columns.end) {
         next->column = next->columns.first;
         next->rows++;
         next->count--;
@@ -52,7 +52,3 @@ typedef struct {
     range rows, terms;
     lookahead *next;
 } product;
-
-KERNEL real element(const real *const *a, bool transposed, size_t m, size_t k) {
-    return transposed ? a[k][m] : a[m][k];
-}

@@ -13,7 +13,7 @@ enum {
 };
 
 /* masks[r] gets bit i where rows[r][inputs.first + i] is not zero. */
-KERNEL void masks_by_row(const real *const *rows, size_t count, range inputs, uint64_t *masks) {
+APART void masks_by_row(const real *const *rows, size_t count, range inputs, uint64_t *masks) {
     for (size_t r = 0; r < count; r++) {
         const real *x = rows[r] + inputs.first;
         const size_t length = inputs.end - inputs.first;
@@ -30,8 +30,8 @@ KERNEL void masks_by_row(const real *const *rows, size_t count, range inputs, ui
 }
 
 /* masks[i] gets bit r where rows[r][inputs.first + i] is not zero. */
-KERNEL void masks_by_input(const real *const *rows, size_t count, range inputs, uint64_t *masks) {
-    enum { GROUP = 4 }; /* vectors that share the load of a row pointer */
+APART void masks_by_input(const real *const *rows, size_t count, range inputs, uint64_t *masks) {
+    enum { GROUP = LINE / LANES }; /* a cache line of each row at a time */
     size_t i = inputs.first;
     for (; i + GROUP * LANES <= inputs.end; i += GROUP * LANES) {
         vec_bits bits[GROUP] = {{0}};
@@ -47,47 +47,57 @@ KERNEL void masks_by_input(const real *const *rows, size_t count, range inputs, 
     }
 }
 
-KERNEL void panel(const product *p, bool transposed, range rows, size_t first_term, const uint64_t *masks,
-                  size_t v, int vectors) {
-    const real *const *a = p->a;
-    const matrix result = p->out;
-    const size_t stride = p->b.stride;
-    const vec *b = row_of(p->b, first_term) + v;
+KERNEL void panel(const product *p, bool transposed, const uint64_t *masks, size_t v, int vectors) {
+    const size_t stride_bytes = p->b.stride * sizeof(vec);
+    const char *b = opaque(row_of(p->b, p->terms.first) + v);
 
-    for (size_t m = rows.first; m < rows.end; m++) {
+    for (size_t m = p->rows.first; m < p->rows.end; m++) {
         uint64_t bits = *masks++;
         if (!bits) continue;
-        fetch_ahead(p->next, transposed ? 1 : 2);
-        vec *out = row_of(result, m) + v, sums[PANEL_VECTORS];
+        fetch_ahead(p->next, transposed ? 1 : VECTOR_BYTES / 16);
+        const real *const *a_rows = transposed ? opaque(p->a + p->terms.first) : NULL;
+        const real *a_row = transposed ? NULL : opaque(p->a[m] + p->terms.first);
+        vec *out = opaque(row_of(p->out, m) + v), sums[PANEL_VECTORS];
         UNROLLED for (int j = 0; j < vectors; j++) sums[j] = out[j];
         do {
-            const size_t k = (size_t)__builtin_ctzll(bits);
-            const vec factor = splat(element(a, transposed, m, first_term + k));
-            UNROLLED for (int j = 0; j < vectors; j++) sums[j] += factor * b[k * stride + j];
+            const size_t k = (unsigned)__builtin_ctzll(bits);
+            const vec factor = splat(transposed ? a_rows[k][m] : a_row[k]);
+            const vec *term = opaque(b + k * stride_bytes);
+            UNROLLED for (int j = 0; j < vectors; j++) sums[j] += factor * term[j];
         } while (bits &= bits - 1);
         UNROLLED for (int j = 0; j < vectors; j++) out[j] = sums[j];
     }
 }
 
-KERNEL void patch(const product *p, bool transposed, range rows, range terms) {
-    uint64_t masks[PATCH_INPUTS];
-    if (transposed) masks_by_input(p->a + terms.first, terms.end - terms.first, rows, masks);
-    else masks_by_row(p->a + rows.first, rows.end - rows.first, terms, masks);
+/* The kernel, compiled for each width and for both ways of reading A. */
+#define EACH_WIDTH(X) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8)
+#define DEFINE(n)                                                                                          \
+    APART void panel_##n(const product *p, const uint64_t *m, size_t v) { panel(p, false, m, v, n); }      \
+    APART void panel_transposed_##n(const product *p, const uint64_t *m, size_t v) { panel(p, true, m, v, n); }
+#define LIST(n) {panel_##n, panel_transposed_##n},
+EACH_WIDTH(DEFINE)
+static void (*const panel_kernels[PANEL_VECTORS][2])(const product *, const uint64_t *, size_t) = {EACH_WIDTH(LIST)};
 
-    /* Panels of nearly equal width, because a narrow one takes as long as a full one. */
-    for (size_t v = 0, panels = groups_of(PANEL_VECTORS, p->b.vectors); panels; panels--) {
-        const size_t vectors = groups_of(panels, p->b.vectors - v);
-        UNROLLED for (int width = 1; width <= PANEL_VECTORS; width++)
-            if (vectors == (size_t)width) panel(p, transposed, rows, terms.first, masks, v, width);
+/* The product over the terms that `masks` names: a word for each row, counted from the first term. */
+static void panels(const product *p, bool transposed, const uint64_t *masks) {
+    /* Of nearly equal width, because a narrow one takes as long as a full one. */
+    for (size_t v = 0, left = groups_of(PANEL_VECTORS, p->b.vectors); left; left--) {
+        const size_t vectors = groups_of(left, p->b.vectors - v);
+        panel_kernels[vectors - 1][transposed](p, masks, v);
         v += vectors;
     }
 }
 
 KERNEL void sparse_product(const product *p, bool transposed) {
     const range data = transposed ? p->terms : p->rows, inputs = transposed ? p->rows : p->terms;
+    product patch = *p;
+    uint64_t masks[PATCH_INPUTS];
     for (size_t r = data.first; r < data.end; r += PATCH_ROWS)
         for (size_t i = inputs.first; i < inputs.end; i += PATCH_INPUTS) {
             const range some_data = piece_of(data, r, PATCH_ROWS), some_inputs = piece_of(inputs, i, PATCH_INPUTS);
-            patch(p, transposed, transposed ? some_inputs : some_data, transposed ? some_data : some_inputs);
+            patch.rows = transposed ? some_inputs : some_data;
+            patch.terms = transposed ? some_data : some_inputs;
+            (transposed ? masks_by_input : masks_by_row)(p->a + r, some_data.end - r, some_inputs, masks);
+            panels(&patch, transposed, masks);
         }
 }

@@ -36,6 +36,7 @@
 
 /* A kernel's loops over registers have constant bounds once it is inlined, and must be unrolled. */
 #define KERNEL static inline __attribute__((always_inline))
+#define APART static __attribute__((noinline)) /* gets all the registers, and a line in a profile */
 #ifdef __clang__
 #define UNROLLED _Pragma("clang loop unroll(full)")
 #else
@@ -58,6 +59,12 @@ enum {
 
 KERNEL size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 KERNEL size_t groups_of(size_t size, size_t count) { return (count + size - 1) / size; }
+
+/* Hides where a pointer came from. Otherwise gcc hoists p + 1, p + 2... into registers, and runs out. */
+KERNEL void *opaque(const void *pointer) {
+    __asm__("" : "+r"(pointer));
+    return (void *)pointer;
+}
 
 KERNEL vec splat(real value) { return value - (vec){0}; } /* minus keeps -0, so it compiles to nothing */
 KERNEL vec choose(mask where, vec yes, vec no) { return (vec)((where & (mask)yes) | (~where & (mask)no)); }
