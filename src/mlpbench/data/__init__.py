@@ -1,0 +1,1 @@
+"""Data sets: readers, the download, and the embedded sample."""
