@@ -39,6 +39,7 @@ class Entry:
 PORTABLE = build.FOLDER / "portable.c"
 TUNED = build.FOLDER / "tuned" / "tuned.c"
 NATIVE = "-mcpu=native" if platform.machine() in ("aarch64", "arm64", "ppc64le") else "-march=native"
+PEAK = Recipe(TUNED.with_name("peak.c"), ("-O2", NATIVE))  # no implementation: it measures the machine
 
 BUILT_IN = {
     entry.name: entry

@@ -1,5 +1,6 @@
 """Compiles C sources into the cache, once for each combination of sources, flags, compiler and CPU."""
 
+import errno
 import hashlib
 import os
 import platform
@@ -51,12 +52,12 @@ def compiler_version(compiler: tuple[str, ...]) -> str:
 
 
 @cache
-def cpu_identity() -> str:
-    """All that -march=native could depend on, for caches that machines share."""
+def cpu_facts() -> dict[str, str]:
+    """All that -march=native could depend on, since machines may share a cache."""
     info = Path("/proc/cpuinfo")
-    first_cpu = info.read_text().partition("\n\n")[0] if info.exists() else platform.processor()
-    stable = re.findall(r"(?m)^(?:model|cpu family|flags|Features|CPU part).*", first_cpu)
-    return f"{platform.machine()} {stable}"
+    first_cpu = info.read_text().partition("\n\n")[0] if info.exists() else ""
+    stable = re.findall(r"(?m)^(model name|model|cpu family|flags|Features|CPU part)\s*: (.*)", first_cpu)
+    return {"machine": platform.machine(), **dict(stable)}
 
 
 def with_includes(source: Path) -> list[Path]:
@@ -87,7 +88,7 @@ def _build(recipe: Recipe, dtype: str, product: str, link: tuple[str, ...], *als
     flags = (*COMMON_FLAGS, *recipe.flags, f"-DMLP_REAL={C_TYPES[dtype]}")
     sources = source_hash([*with_includes(recipe.source), FOLDER / "mlp.h", *also_read])
     identity = (sources, recipe.source.name, recipe.through_assembly, flags, link, recipe.compiler)
-    key = repr((identity, compiler_version(recipe.compiler), cpu_identity()))
+    key = repr((identity, compiler_version(recipe.compiler), cpu_facts()))
     folder = cache_folder() / "build" / hashlib.sha256(key.encode()).hexdigest()[:24]
     if (folder / product).exists():
         return folder / product
@@ -119,8 +120,10 @@ def _run_compiler(recipe: Recipe, arguments: list[str]) -> None:
         text=True,
         errors="replace",
     )
+    if done.returncode and os.strerror(errno.ENOSPC) in done.stderr:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), arguments[-1])
     if done.returncode:
-        diagnostics = re.sub(r"(?m)^\./", "", done.stderr.strip())
+        diagnostics = re.sub(r"(?<![\w.])\./", "", done.stderr.strip())
         first = re.search(r"undefined reference.*|^.*error.*", diagnostics, re.MULTILINE)
         raise Broken(f"does not compile: {first[0] if first else f'status {done.returncode}'}\n{diagnostics}")
 

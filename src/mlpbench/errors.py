@@ -3,6 +3,7 @@
 import difflib
 import math
 import numbers
+import re
 from collections.abc import Collection
 
 
@@ -28,6 +29,18 @@ def unknown(kind: str, given: object, known: Collection[str]) -> InputError:
     nearest = difflib.get_close_matches(str(given).lower(), by_lower_case, n=1, cutoff=0.5)
     guess = f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
     return InputError(f"unknown {kind} {given!r}.{guess} Choose from: {', '.join(known)}.")
+
+
+def one_of(kind: str, given: object, known: Collection[str]) -> str:
+    """The known name that `given` spells, in any letter case and with any of `-`, `_` and space."""
+
+    def plain(name: object) -> str:
+        return re.sub("[-_ ]", "_", str(name).strip().lower())
+
+    for name in known:
+        if plain(name) == plain(given):
+            return name
+    raise unknown(kind, given, known)
 
 
 def whole_number(name: str, value: object, minimum: int) -> int:

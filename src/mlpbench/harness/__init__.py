@@ -1,0 +1,1 @@
+"""Workloads, the correctness check, driving asv, and the run record."""

@@ -7,7 +7,7 @@ from itertools import islice
 
 import numpy as np
 
-from mlpbench.errors import InputError, finite_number, unknown, whole_number
+from mlpbench.errors import InputError, finite_number, one_of, whole_number
 from mlpbench.network.params import Params, copied, parameter_count, tensors, unflatten
 from mlpbench.network.spec import Array, Network
 
@@ -34,10 +34,7 @@ def initialize(
     the variance from the layer's size and draw from `distribution`. The `glibc-` schemes reproduce C
     programs that call `rand()`. Biases start at `bias`, except in `glibc-mnist`, which draws them.
     """
-    if scheme not in SCHEMES:
-        raise unknown("scheme", scheme, SCHEMES)
-    if distribution not in DISTRIBUTIONS:
-        raise unknown("distribution", distribution, DISTRIBUTIONS)
+    scheme, distribution = one_of("scheme", scheme, SCHEMES), one_of("distribution", distribution, DISTRIBUTIONS)
     rng = np.random.default_rng(whole_number("seed", seed, 0))
     limit, deviation = finite_number("limit", limit, 0), finite_number("deviation", deviation, 0)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mlpbench.errors import InputError, finite_number, unknown, whole_number
+from mlpbench.errors import InputError, finite_number, one_of, whole_number
 
 Array = NDArray[Any]
 
@@ -33,9 +33,9 @@ class Network:
     elu_alpha: float = 1.0
 
     def __post_init__(self) -> None:
-        if np.ndim(self.sizes) != 1 or len(self.sizes) < 2:
+        if not _is_list(self.sizes) or len(self.sizes) < 2:
             raise InputError(f"sizes must list the inputs and at least one layer, not {self.sizes!r}")
-        if np.ndim(self.activations) != 1 or len(self.activations) != len(self.sizes) - 1:
+        if not _is_list(self.activations) or len(self.activations) != len(self.sizes) - 1:
             raise InputError(
                 f"activations must list {len(self.sizes) - 1}, one for each layer of sizes, "
                 f"not {self.activations!r}"
@@ -44,10 +44,10 @@ class Network:
             raise InputError(f"bias must be true or false, not {self.bias!r}")
         plain = {
             "sizes": tuple(whole_number("each of sizes", size, 1) for size in self.sizes),
-            "activations": tuple(_one_of("activation", name, ACTIVATIONS) for name in self.activations),
-            "loss": _one_of("loss", self.loss, LOSSES),
+            "activations": tuple(one_of("activation", name, ACTIVATIONS) for name in self.activations),
+            "loss": one_of("loss", self.loss, LOSSES),
             "bias": bool(self.bias),
-            "dtype": _one_of("dtype", getattr(self.dtype, "__name__", self.dtype), DTYPES),
+            "dtype": one_of("dtype", getattr(self.dtype, "__name__", self.dtype), DTYPES),
             "leaky_slope": finite_number("leaky_slope", self.leaky_slope),
             "elu_alpha": finite_number("elu_alpha", self.elu_alpha),
         }
@@ -69,8 +69,5 @@ def layer_shapes(net: Network) -> list[tuple[int, int]]:
     return list(pairwise(net.sizes))
 
 
-def _one_of(kind: str, given: object, known: tuple[str, ...]) -> str:
-    name = str(given).strip().lower().replace("-", "_").replace(" ", "_")
-    if name not in known:
-        raise unknown(kind, given, known)
-    return name
+def _is_list(given: object) -> bool:
+    return isinstance(given, list | tuple) or (isinstance(given, np.ndarray) and given.ndim == 1)

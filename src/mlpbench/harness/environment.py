@@ -1,0 +1,70 @@
+"""The machine and the software that a run was made with."""
+
+import importlib.metadata
+import os
+import platform
+import re
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import scipy.linalg  # noqa: F401  (loads the BLAS that the numpy implementation uses for single rows)
+from threadpoolctl import threadpool_info
+
+from mlpbench.harness.record import Checkout, Environment
+from mlpbench.impls.c.build import cpu_facts
+
+PACKAGES = ("mlpbench", "numpy", "scipy", "asv", "asv-runner", "torch", "jax", "jaxlib", "scikit-learn", "numba")
+BLAS_VARIABLES = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "MKL_CBWR", "MKL_ENABLE_INSTRUCTIONS", "NPY_DISABLE_CPU_FEATURES")
+VECTORS = {"avx512f": "AVX-512", "avx2": "AVX2", "asimd": "NEON", "arm64": "NEON", "sse2": "SSE2"}
+
+
+def describe() -> Environment:
+    packages = {}
+    for name in PACKAGES:
+        with suppress(importlib.metadata.PackageNotFoundError):
+            packages[name] = importlib.metadata.version(name)
+    source = Path(__file__)
+    return Environment(
+        cpu=_cpu_name(),
+        vectors=next((name for flag, name in VECTORS.items() if flag in str(cpu_facts())), "none known"),
+        cores=usable_cores(),
+        memory_gigabytes=round(psutil.virtual_memory().total / 2**30, 1),
+        system=f"{platform.system()} {platform.release()} {platform.machine()}",
+        python=f"{platform.python_implementation()} {platform.python_version()}",
+        packages=packages,
+        blas=sorted({
+            f"{pool['internal_api']} {pool['version']}, {pool.get('architecture', 'default')} kernel"
+            for pool in threadpool_info()
+            if pool["user_api"] == "blas"
+        }),
+        blas_variables={name: os.environ[name] for name in BLAS_VARIABLES if os.environ.get(name)},
+        mlpbench_git=checkout(source.parent) if git(source.parent, "ls-files", source.name) else None,
+        working_directory_git=checkout(Path.cwd()),
+    )
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _cpu_name() -> str:
+    facts = cpu_facts()
+    # Virtual machines often hide the model's name, but not its numbers.
+    numbers = f" (family {facts['cpu family']}, model {facts['model']})" if "cpu family" in facts else ""
+    return (facts.get("model name") or facts["machine"]) + numbers
+
+
+def git(folder: Path, *arguments: str) -> str | None:
+    """None where there is no git, or no repository."""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    with suppress(OSError, subprocess.CalledProcessError):
+        command = ["git", "--no-optional-locks", *arguments]
+        return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, errors="replace", check=True).stdout.strip()
+    return None
+
+
+def checkout(folder: Path) -> Checkout | None:
+    commit = git(folder, "rev-parse", "HEAD")
+    return Checkout(commit=commit, dirty=bool(git(folder, "status", "--porcelain", "-uno"))) if commit else None

@@ -1,0 +1,63 @@
+"""From rounds to estimates. A round, in a fresh process, is the unit of evidence."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import quantile_test
+
+CONFIDENCE = 0.95
+MIN_ROUNDS = 6  # with fewer, even their whole range covers the median less often than that
+
+Rounds = Sequence[Sequence[float]]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    low: float  # NaN if there were too few rounds
+    high: float
+
+    @property
+    def has_interval(self) -> bool:
+        return not np.isnan(self.low)
+
+    @property
+    def is_tie(self) -> bool:
+        """For a ratio."""
+        return self.low <= 1 <= self.high
+
+
+def median_of(values: Sequence[float]) -> Estimate:
+    """The interval is a pair of order statistics, so it assumes nothing about the shape of the noise."""
+    low, high = quantile_test(np.array(values)).confidence_interval(CONFIDENCE)
+    return Estimate(float(np.median(values)), float(low), float(high))
+
+
+def round_times(rounds: Rounds) -> list[float]:
+    return [float(np.median(samples)) for samples in rounds]
+
+
+def time_of(rounds: Rounds) -> Estimate:
+    return median_of(round_times(rounds))
+
+
+def speedup(rounds: Rounds, baseline: Rounds) -> Estimate:
+    """Each round is divided by the same round of the baseline, so that drift in the machine cancels."""
+    return median_of([base / own for own, base in zip(round_times(rounds), round_times(baseline), strict=True)])
+
+
+def ranks(contenders: dict[str, Rounds]) -> dict[str, int]:
+    """Fastest first. All that cannot be told from the first of their group share its rank."""
+    ranked: dict[str, int] = {}
+    leader = None
+    for place, name in enumerate(sorted(contenders, key=lambda name: time_of(contenders[name]).value), 1):
+        if leader is None or speedup(contenders[name], contenders[leader]).high < 1:
+            leader, ranked[name] = name, place
+        ranked[name] = ranked[leader]
+    return ranked
+
+
+def round_order(count: int, seed: int, round_number: int) -> list[int]:
+    """Shuffled afresh for each round, so that no implementation always follows the same other."""
+    return [int(n) for n in np.random.default_rng([seed, round_number]).permutation(count)]

@@ -1,0 +1,196 @@
+"""The workload file: a network, how it starts, how it is trained, and on what."""
+
+import dataclasses
+import hashlib
+import tomllib
+from collections.abc import Collection
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from mlpbench.errors import InputError, one_of
+from mlpbench.network.initial import DISTRIBUTIONS, RAND_MAX, SCHEMES, initialize
+from mlpbench.network.params import Params, refuse_oversized
+from mlpbench.network.spec import Array, Network
+
+VERSION = 1
+MAX_FILE_BYTES = 2**20
+MAX_ROWS = 1_000_000
+MAX_EPOCHS = 10_000_000
+MAX_RANDOM_VALUES = 2**28  # rows times the wider of the first and last layer
+RANDOM_ROWS = 60_000  # as many as MNIST has
+SOURCES = ("mnist", "mnist-sample", "fashion-mnist", "random", "table", "path")
+
+Seed = Annotated[int, Field(ge=0, le=RAND_MAX, strict=True)]
+Amount = Annotated[float, Field(ge=0, strict=True)]
+
+
+def _known_keys(given: Any, known: Collection[str]) -> Any:
+    """Keys may be typed in any case, and with hyphens."""
+    if not isinstance(given, dict):
+        return given
+    tidy = {one_of("key", key, known): value for key, value in given.items()}
+    if len(tidy) < len(given):
+        raise InputError("a key appears twice, in different spellings")
+    return tidy
+
+
+def _network(given: Any) -> Any:
+    if not isinstance(given, dict):
+        return given
+    keys = _known_keys(given, [field.name for field in dataclasses.fields(Network)])
+    return Network(**{"sizes": None, "activations": None} | keys)
+
+
+def _choice(kind: str, known: Collection[str]) -> BeforeValidator:
+    return BeforeValidator(lambda given: one_of(kind, given, known))
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, given: Any) -> Any:
+        return _known_keys(given, cls.model_fields)
+
+
+class Initializer(Section):
+    scheme: Annotated[str, _choice("scheme", SCHEMES)] = "auto"
+    seed: Seed = 0
+    distribution: Annotated[str, _choice("distribution", DISTRIBUTIONS)] = "normal"
+    limit: Amount = 0.1
+    deviation: Amount = 0.1
+    bias: float = 0.0
+
+
+class Training(Section):
+    epochs: int = Field(default=1, ge=1, le=MAX_EPOCHS, strict=True)
+    batch_size: int = Field(ge=1, le=MAX_ROWS, strict=True)
+    learning_rate: float = Field(gt=0, strict=True)
+    rate_decay: float = Field(default=1.0, gt=0, le=1, strict=True)
+    shuffle: bool = False
+    seed: Seed = 0
+
+    @property
+    def epochs_are_alike(self) -> bool:
+        return not self.shuffle and self.rate_decay == 1
+
+    def order(self, epoch: int, rows: int) -> Array | None:
+        if not self.shuffle:
+            return None
+        return np.random.default_rng([self.seed, epoch]).permutation(rows).astype(np.int32)
+
+    def rate(self, epoch: int) -> float:
+        return self.learning_rate * self.rate_decay**epoch
+
+
+class Data(Section):
+    source: Annotated[str, _choice("source", SOURCES)]
+    rows: int | None = Field(default=None, ge=1, le=MAX_ROWS, strict=True)
+    density: float = Field(default=1.0, gt=0, le=1, strict=True)
+    seed: Seed = 0
+    inputs: tuple[tuple[float, ...], ...] = ()
+    targets: tuple[tuple[float, ...], ...] = ()
+    path: str | None = None
+    test_path: str | None = None
+
+    @model_validator(mode="after")
+    def _keys_suit_the_source(self) -> Self:
+        owners = {"density": "random", "seed": "random", "inputs": "table", "targets": "table"}
+        for key, owner in (owners | {"path": "path", "test_path": "path"}).items():
+            if self.source != owner and getattr(self, key) != Data.model_fields[key].default:
+                raise InputError(f'{key} needs source = "{owner}"')
+        if self.source == "path" and not self.path:
+            raise InputError('source = "path" needs a path')
+        if self.source == "table" and not 0 < len(self.inputs) == len(self.targets):
+            raise InputError('source = "table" needs inputs and targets, with equally many rows')
+        return self
+
+
+class Workload(Section):
+    version: int = VERSION
+    name: str = Field(min_length=1)
+    description: str = ""
+    network: Annotated[Network, BeforeValidator(_network)]
+    initializer: Initializer = Initializer()
+    training: Training | None = None  # None: a forward pass over the test rows
+    data: Data
+
+    @model_validator(mode="after")
+    def _within_limits(self) -> Self:
+        net, data = self.network, self.data
+        refuse_oversized(net)
+        for key, rows, width in (("inputs", data.inputs, net.sizes[0]), ("targets", data.targets, net.sizes[-1])):
+            if any(len(row) != width for row in rows):
+                raise InputError(f"data.{key}: each row must have {width} values, to match network.sizes")
+        if net.activations[-1] == "softmax" and not np.allclose([sum(row) for row in data.targets], 1):
+            raise InputError("data.targets: after softmax, each row must sum to 1")
+        if net.activations[-1] == "softmax" and net.sizes[-1] == 1:
+            raise InputError("network.sizes: softmax over one output is always 1. Use sigmoid, or two outputs.")
+        values = (data.rows or RANDOM_ROWS) * max(net.sizes[0], net.sizes[-1])
+        if data.source == "random" and max(values, net.sizes[0] * net.sizes[-1]) > MAX_RANDOM_VALUES:
+            raise InputError(f"data.rows: {values:,} random values is past the limit of {MAX_RANDOM_VALUES:,}")
+        return self
+
+    def start(self) -> Params:
+        return initialize(self.network, **self.initializer.model_dump())
+
+    def changed(self, **changes: Any) -> "Workload":
+        """A copy with some keys replaced. A dictionary is merged into the section of its name."""
+        given = self.model_dump()
+        for key, change in changes.items():
+            given[key] = given[key] | change if isinstance(change, dict) else change
+        return validated(given, self.name)
+
+    def seeded(self, seed: int) -> "Workload":
+        return self.changed(initializer={"seed": seed}, training={"seed": seed})
+
+    def arithmetic(self) -> dict[str, Any]:
+        """What decides the work, given the same data: not names, and not where the data is kept."""
+        return self.model_dump(include={"network", "initializer", "training"})
+
+    def fingerprint(self, *also: object) -> str:
+        return hashlib.sha256(repr((self.arithmetic(), self.data.model_dump(), also)).encode()).hexdigest()
+
+
+def validated(given: dict[str, Any], origin: str) -> Workload:
+    try:
+        return Workload.model_validate(given)
+    except ValidationError as error:
+        raise InputError(f"{origin}: {first_problem(error)}") from None
+
+
+def first_problem(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    key = ".".join(map(str, problem["loc"]))
+    if problem["type"] == "missing":
+        return f"{key} is missing"
+    if problem["type"] == "value_error":
+        message = str(problem["ctx"]["error"])
+    else:
+        message = f"{problem['msg'].replace('Input should', 'should')}, not {problem['input']!r:.60}"
+    return f"{key}: {message}" if key else message
+
+
+def read_workload(path: Path) -> Workload:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"{path} is past the limit of {MAX_FILE_BYTES:,} bytes. Put long tables in a data file.")
+    try:
+        given = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from error
+    tidy = {key.lower(): value for key, value in given.items()}
+    if tidy.get("version", VERSION) != VERSION:
+        raise InputError(f"{path}: version: this mlpbench reads version {VERSION}, not {tidy['version']!r}")
+    workload = validated(given if "name" in tidy else given | {"name": path.stem}, str(path))
+    beside_the_file = {
+        key: str((path.parent / Path(place).expanduser()).absolute())
+        for key in ("path", "test_path")
+        if (place := getattr(workload.data, key))
+    }
+    return workload.changed(data=beside_the_file)
