@@ -1,0 +1,1 @@
+"""Tables, figures and pages. A run's report is made from its record alone."""

@@ -37,6 +37,8 @@ def one_of(kind: str, given: object, known: Collection[str]) -> str:
     def plain(name: object) -> str:
         return re.sub("[-_ ]", "_", str(name).strip().lower())
 
+    if isinstance(given, str) and given in known:
+        return str(given)
     for name in known:
         if plain(name) == plain(given):
             return name

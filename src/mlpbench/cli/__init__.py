@@ -1,0 +1,38 @@
+"""The `mlpbench` command. Each command parses, calls and prints, and imports only what it needs."""
+
+import errno
+import signal
+import sys
+
+import typer
+
+from mlpbench.cli import implementations, models, runs
+from mlpbench.cli.terminal import complain
+from mlpbench.errors import InputError, Unsupported
+
+app = typer.Typer(
+    help="One small neural network written several ways, proved to agree, and timed fairly.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for commands in (runs.commands, implementations.commands, models.commands):
+    app.add_typer(commands)
+
+
+def main() -> None:
+    # A shell starts background jobs deaf to Ctrl-C, and `kill` should stop a run as gently as Ctrl-C does.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    try:
+        app(prog_name="mlpbench")
+    except (InputError, Unsupported) as error:
+        complain(f"Error: {error}")
+    except MemoryError:
+        complain("Error: out of memory. Use a smaller network, batch or data set.")
+    except OSError as error:
+        cure = " Free some space and try again; an unfinished run continues with --resume." * (error.errno in (errno.ENOSPC, errno.EDQUOT))
+        complain(f"Error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}.{cure}")
+    sys.exit(2)

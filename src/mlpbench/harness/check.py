@@ -129,11 +129,10 @@ def _observe(factory: Factory, case: Case, threads: int) -> Observation:
     job = case.job()
     training = Session(factory, job, threads).prepare()
     prediction = Session(factory, replace(job, calls=()), threads).prepare()
-    checksums = training.inputs_checksum(), prediction.inputs_checksum()
     outputs_before, trained = prediction.once(), training.once()
     outputs_after = np.full_like(outputs_before, np.nan)
     training.impl.prepare_predict(training.x, outputs_after)()
-    intact = checksums == (training.inputs_checksum(), prediction.inputs_checksum())
+    intact = training.inputs_intact() and prediction.inputs_intact()
     return Observation(case, outputs_before, trained, outputs_after, intact)
 
 

@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
@@ -31,10 +32,9 @@ class Choice:
         return replace(found, name=self.name)
 
 
-def choose(names: list[str]) -> tuple[list[Choice], list[Path]]:
-    """The implementations that these names, files and folders stand for; and the files that were passed over."""
+def choose(names: list[str], warn: Callable[[str], None]) -> list[Choice]:
+    """The implementations that these names, files and folders stand for."""
     choices: dict[str | Path, Choice] = {}
-    passed_over: list[Path] = []
     for name in names:
         path = Path(name).expanduser()
         if name not in registry.named() and path.is_dir():
@@ -42,14 +42,15 @@ def choose(names: list[str]) -> tuple[list[Choice], list[Path]]:
             sources = [file for file in files if file.suffix.lower() in registry.SUFFIXES]
             if not 0 < len(sources) <= MAX_FILES:
                 raise InputError(f"{path} must hold from 1 to {MAX_FILES:,} .c or .py files, not {len(sources):,}")
-            passed_over += [file for file in files if file.suffix.lower() not in (*registry.SUFFIXES, ".h")]
+            if others := [str(file) for file in files if file.suffix.lower() not in (*registry.SUFFIXES, ".h")]:
+                warn(f"Passed over what is neither .c nor .py ({len(others)} in all): {', '.join(others[:10])}")
             found = [Choice(_printable(file.relative_to(path)), _absolute(file)) for file in sources]
         elif path.suffix.lower() in registry.SUFFIXES:
             found = [Choice(_printable(registry.find(path).name), _absolute(path))]
         else:
             found = [Choice(known := registry.find(name).name, known)]
         choices |= {choice.source: choice for choice in found}
-    return _told_apart(list(choices.values())), passed_over
+    return _told_apart(list(choices.values()))
 
 
 def _absolute(path: Path) -> Path:

@@ -9,7 +9,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
-import scipy.linalg  # noqa: F401  (loads the BLAS that the numpy implementation uses for single rows)
 from threadpoolctl import threadpool_info
 
 from mlpbench.harness.record import Checkout, Environment
@@ -18,9 +17,11 @@ from mlpbench.impls.c.build import cpu_facts
 PACKAGES = ("mlpbench", "numpy", "scipy", "asv", "asv-runner", "torch", "jax", "jaxlib", "scikit-learn", "numba")
 BLAS_VARIABLES = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "MKL_CBWR", "MKL_ENABLE_INSTRUCTIONS", "NPY_DISABLE_CPU_FEATURES")
 VECTORS = {"avx512f": "AVX-512", "avx2": "AVX2", "asimd": "NEON", "arm64": "NEON", "sse2": "SSE2"}
+MAX_WORKERS = 4
 
 
 def describe() -> Environment:
+    importlib.import_module("mlpbench.impls.numpy")  # loads every BLAS that it uses
     packages = {}
     for name in PACKAGES:
         with suppress(importlib.metadata.PackageNotFoundError):
@@ -47,6 +48,11 @@ def describe() -> Environment:
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def workers(threads: int) -> int:
+    """How many children may run at once while nothing is being timed."""
+    return min(max(usable_cores() // threads, 1), MAX_WORKERS)
 
 
 def _cpu_name() -> str:

@@ -10,7 +10,7 @@ import socket
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from typing import Any, Literal, Self
@@ -119,7 +119,7 @@ class Pool:
         on_done(0)
         while waiting or busy:
             if waiting and len(busy) < self.workers:
-                number, task = waiting.pop(0)
+                number, task = waiting.pop()  # from the end, where the slowest to compile stand
                 supervisor = self._idle(task.framework, busy)
                 supervisor.submit(task, self.limits)
                 busy[supervisor.connection] = supervisor, number
@@ -135,3 +135,15 @@ class Pool:
                 return supervisor
         self.supervisors.append(Supervisor(self.threads, framework))
         return self.supervisors[-1]
+
+
+@contextmanager
+def ready_pools(count: int, limits: Limits, threads: int) -> Iterator[list[Pool]]:
+    """Pools whose supervisors have all finished starting, and so will not disturb one another."""
+    with ExitStack() as stack:
+        pools = [stack.enter_context(Pool(limits, threads)) for _ in range(count)]
+        for pool in pools:
+            pool.supervisors.append(Supervisor(threads, None))
+        for pool in pools:
+            pool.run(Task(iter, ((),)))
+        yield pools

@@ -1,7 +1,6 @@
 """A definite piece of work, and an implementation made ready to do it."""
 
 import time
-import zlib
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -134,6 +133,9 @@ class Session:
         self.seconds = time.perf_counter() - began
         return self.result()
 
-    def inputs_checksum(self) -> list[int]:
-        orders = [order for order, _ in self.calls if order is not None]
-        return [zlib.crc32(array.data) for array in [self.x, *([self.y] if self.calls else []), *orders]]
+    def inputs_intact(self) -> bool:
+        fresh = Session(self.factory, self.job, self.threads)
+        pairs = [(self.x, fresh.x), *((ours[0], theirs[0]) for ours, theirs in zip(self.calls, fresh.calls, strict=True))]
+        if self.calls:
+            pairs.append((self.y, fresh.y))
+        return all(ours is None or np.array_equal(ours, np.asarray(theirs)) for ours, theirs in pairs)

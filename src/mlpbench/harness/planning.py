@@ -138,9 +138,7 @@ def _begin(plan: Plan, facts: dict[str, DataFacts], folder: Path) -> None:
 
 def _choices(request: Request, with_frameworks: bool, warn: Callable[[str], None]) -> tuple[list[Choice], set[str], str]:
     """All the implementations, the names of those that were asked for, and the baseline's name."""
-    asked, passed_over = contenders.choose(request.impls)
-    if passed_over:
-        warn(f"Passed over {len(passed_over)} files that are neither .c nor .py: {', '.join(map(str, passed_over[:10]))}")
+    asked = contenders.choose(request.impls, warn)
     wants_matrix = request.compilers or request.flag_sets
     if wants_matrix and not any(isinstance(choice.entry().code, Recipe) for choice in asked):
         if asked:
@@ -155,7 +153,7 @@ def _choices(request: Request, with_frameworks: bool, warn: Callable[[str], None
     if request.baseline in {choice.name for choice in choices}:
         return choices, named | {request.baseline}, request.baseline
     try:
-        (extra,), _ = contenders.choose([request.baseline])
+        (extra,) = contenders.choose([request.baseline], warn)
     except ValueError:
         raise unknown("baseline", request.baseline, [choice.name for choice in choices]) from None
     baseline = next((c for c in choices if (c.source, c.cc, c.cflags) == (extra.source, None, ())), None)

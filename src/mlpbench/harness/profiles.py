@@ -22,7 +22,7 @@ class Profile:
 _STANDARD = ("xor", "or", "and", "mnist-online", "mnist-batch", "mnist-predict", "dense-batch")
 
 PROFILES = {
-    "quick": Profile(("xor", "mnist-online", "mnist-batch"), 6, 0.02, 0.5, 3),
+    "quick": Profile(("xor", "mnist-online", "mnist-batch"), 6, 0.015, 0.4, 3),
     "standard": Profile(_STANDARD, 12, 0.04, 1.0, 5),
     "full": Profile((*_STANDARD, "fashion-batch", "width-sweep", "batch-sweep"), 12, 0.6, 5.0, 5, whole_data=True),
 }

@@ -4,13 +4,12 @@ import json
 import os
 import re
 from pathlib import Path
-from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from mlpbench.errors import InputError
 from mlpbench.files import write_atomically
-from mlpbench.harness.isolation import Failure, Status
+from mlpbench.harness.isolation import FAULTS, Failure, Status
 from mlpbench.harness.workload import Workload, first_problem
 
 VERSION = 1
@@ -162,6 +161,10 @@ class Run(Part):
     rows: list[Row] = []
     rounds: list[Round] = []
 
+    @property
+    def has_faults(self) -> bool:
+        return any(row.status in FAULTS for row in self.rows)
+
     def workload(self, name: str) -> Workload:
         return next(workload for workload in self.plan.workloads if workload.name == name)
 
@@ -170,19 +173,10 @@ class Run(Part):
 
 
 def save(run: Run, folder: Path) -> None:
-    text = json.dumps(_without_home(run.model_dump(mode="json")), indent=1, allow_nan=False)
+    text = json.dumps(run.model_dump(mode="json"), indent=1, allow_nan=False)
+    if home := json.dumps(str(Path.home()).rstrip(os.sep))[1:-1]:
+        text = re.sub(rf"(?:(?<![\w./~])|(?<=-[IL])|(?<=\\n)){re.escape(home)}(?![\w-])", "~", text)
     write_atomically(folder / FILE_NAME, f"{text}\n".encode())
-
-
-def _without_home(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_home(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_without_home(item) for item in value]
-    home = str(Path.home()).rstrip(os.sep)
-    if isinstance(value, str) and home and home in value:
-        return re.sub(rf"(?:(?<![\w./~])|(?<=-[IL])){re.escape(home)}(?![\w-])", "~", value)
-    return value
 
 
 def folder_of(path: Path) -> Path:

@@ -14,7 +14,7 @@ import filelock
 from mlpbench.errors import InputError
 from mlpbench.harness import catalogue, contenders, environment, measure, planning, race, record, stats, trial
 from mlpbench.harness.check import Check
-from mlpbench.harness.isolation import Failure, Limits, Pool, Task
+from mlpbench.harness.isolation import Failure, Limits, Pool, Task, ready_pools
 from mlpbench.harness.profiles import SWEEP_CALL_SECONDS
 from mlpbench.harness.record import Build, Round, Row, Run
 from mlpbench.harness.suite import Cell
@@ -59,13 +59,16 @@ class Runner:
 
     def finish(self) -> None:
         self._refuse_a_changed_setting()
-        with Pool(self.limits, self.plan.threads, workers=min(environment.usable_cores(), 8)) as pool:
+        workers = environment.workers(self.plan.threads)
+        with Pool(self.limits, self.plan.threads, workers) as pool:
             self._check(pool)
             self._size_jobs(pool)
             self.run.peak_flops = self.run.peak_flops or dict(pool.run(Task(measure.peak_rates, ())).messages)
-        while len(self.run.rounds) < self.plan.rounds and any(row.status == "ok" for row in self.run.rows):
-            with Pool(self.limits, self.plan.threads) as pool:  # fresh interpreters, so a fresh memory layout
-                self._time_round(pool)
+        while (left := self.plan.rounds - len(self.run.rounds)) and _ok(self.run.rows):
+            # A fresh interpreter for each round, so a fresh memory layout. A few start together, to save time.
+            with ready_pools(min(left, workers), self.limits, self.plan.threads) as pools:
+                for pool in pools:
+                    self._time_round(pool)
         with Pool(self.limits, self.plan.threads) as pool:
             self._race(pool)
         self.run.finished = True
@@ -102,28 +105,31 @@ class Runner:
             shutil.copyfile(build.library(recipe, dtype).with_suffix(".s"), kept)
 
     def _size_jobs(self, pool: Pool) -> None:
-        pairs = [
-            (workload.name, contender.name)
-            for workload in self.plan.workloads
-            for contender in self.plan.impls
-            if contender.swept or not catalogue.sweep_point(workload.name)
-        ]
-        for workload, impl in pairs[len(self.run.rows) :]:
-            self.progress("Sizing jobs", len(self.run.rows), len(pairs))
-            built = self.run.builds[impl]
-            row = Row(workload=workload, impl=impl, status=built.status, reason=built.reason)
-            if row.status == "ok":
-                self._try_out(row, pool)
-            self.run.rows.append(row)
+        """Sizes need only be rough, so several implementations are tried at once."""
+        for done, (name, work) in enumerate(self.works.items()):
+            self.progress("Sizing jobs", done, len(self.works))
+            if any(row.workload == name for row in self.run.rows):
+                continue
+            rows = [
+                Row(workload=name, impl=impl.name, status=built.status, reason=built.reason)
+                for impl in self.plan.impls
+                if (built := self.run.builds[impl.name]) and (impl.swept or not catalogue.sweep_point(name))
+            ]
+            whole_seconds = 0.0 if catalogue.sweep_point(name) else self.plan.whole_seconds
+            lengths = self.plan.lengths.get(name, {})
+            trials = [
+                (row, (self.entries[row.impl], work, self.plan.threads, self._budget(row), whole_seconds, lengths.get(row.impl)))
+                for row in _ok(rows)
+            ]
+            for row, tried in self._ask(pool, trial.run_trial, trials):
+                self._accept(row, tried, pool)
+            for row, memory in self._ask(pool, measure.weigh_cell, [(row, (work.workload, self._cell(row))) for row in _ok(rows)]):
+                row.memory_bytes = memory
+            self.run.rows += rows
             record.save(self.run, self.folder)
 
-    def _try_out(self, row: Row, pool: Pool) -> None:
-        work, entry = self.works[row.workload], self.entries[row.impl]
-        fixed = self.plan.lengths.get(row.workload, {}).get(row.impl)
-        whole_seconds = 0.0 if catalogue.sweep_point(row.workload) else self.plan.whole_seconds
-        tried = self._ask(row, pool, trial.run_trial, entry, work, self.plan.threads, self._budget(row), whole_seconds, fixed)
-        if tried is None:
-            return
+    def _accept(self, row: Row, tried: trial.Trial, pool: Pool) -> None:
+        work = self.works[row.workload]
         if not tried.inputs_intact:
             row.fail(Failure("wrong", "it changed its inputs, which must come back as they were"))
             return
@@ -137,22 +143,21 @@ class Runner:
         row.loss = loss if math.isfinite(loss) else None
         if row.impl == "python" and work.workload.network.dtype == "float32":
             row.note = "computed in Python floats, which are float64"
-        row.memory_bytes = self._ask(row, pool, measure.weigh_cell, work.workload, self._cell(row))
 
     def _time_round(self, pool: Pool) -> None:
         number, names = len(self.run.rounds), list(self.entries)
         order = [names[n] for n in stats.round_order(len(names), self.plan.seed, number)]
         this_round = Round(started=planning.now(), load=os.getloadavg()[0], order=order)
         # Workload by workload, so that the rows which are compared run close together in time.
-        rows = [row for row in self.run.rows if row.status == "ok"]
+        rows = _ok(self.run.rows)
         rows.sort(key=lambda row: (list(self.works).index(row.workload), order.index(row.impl)))
         for done, row in enumerate(rows):
             self.progress(f"Timing {self.plan.rounds} rounds", number * len(rows) + done, self.plan.rounds * len(rows))
-            timing = self._ask(row, pool, measure.time_cell, self.works[row.workload].workload, self._cell(row))
-            if timing and all(self._verified(row, row.samples, result, pool) is not None for result in timing.results):
-                row.rounds.append(timing.samples)
-                row.cores, row.thread_pools, row.busy_cores = timing.cores, timing.pools, timing.busy
-            else:
+            for _, timing in self._ask(pool, measure.time_cell, [(row, (self.run.workload(row.workload), self._cell(row)))]):
+                if all(self._verified(row, row.samples, result, pool) is not None for result in timing.results):
+                    row.rounds.append(timing.samples)
+                    row.cores, row.thread_pools, row.busy_cores = timing.cores, timing.pools, timing.busy
+            if row.status != "ok":
                 row.reason = f"in round {number + 1}: {row.reason}"
         self.run.rounds.append(this_round)
         record.save(self.run, self.folder)
@@ -160,23 +165,24 @@ class Runner:
     def _race(self, pool: Pool) -> None:
         if not (terms := self.plan.race):
             return
-        rows = [row for row in self.run.rows if row.status == "ok" and self.works[row.workload].workload.training]
+        rows = [row for row in _ok(self.run.rows) if self.works[row.workload].workload.training]
         for seed in range(terms.seeds):
             for done, place in enumerate(stats.round_order(len(rows), self.plan.seed, seed)):
                 self.progress("Training to the target", seed * len(rows) + done, terms.seeds * len(rows))
                 row = rows[place]
                 if row.status == "ok" and len(row.attempts) == seed:
-                    if attempt := self._ask(row, pool, race.attempt, self.works[row.workload], self._cell(row), terms, seed):
-                        row.attempts.append(attempt)
+                    arguments = self.works[row.workload], self._cell(row), terms, seed
+                    row.attempts += [attempt for _, attempt in self._ask(pool, race.attempt, [(row, arguments)])]
                     record.save(self.run, self.folder)
 
-    def _ask(self, row: Row, pool: Pool, function: Callable[..., Iterator[Any]], *arguments: Any) -> Any:
-        """The task's last message. If it fails, None, and the row says why."""
-        outcome = pool.run(Task(function, arguments, registry.framework(self.entries[row.impl])))
-        if outcome.failure:
-            row.fail(outcome.failure)
-            return None
-        return outcome.messages[-1]
+    def _ask(self, pool: Pool, function: Callable[..., Iterator[Any]], calls: list[tuple[Row, tuple[Any, ...]]]) -> Iterator[tuple[Row, Any]]:
+        """Each row with its task's last message. A row whose task fails is left out, and says why."""
+        tasks = [Task(function, arguments, registry.framework(self.entries[row.impl])) for row, arguments in calls]
+        for (row, _), outcome in zip(calls, pool.run_all(tasks), strict=True):
+            if outcome.failure:
+                row.fail(outcome.failure)
+            else:
+                yield row, outcome.messages[-1]
 
     def _verified(self, row: Row, samples: int, result: Any, pool: Pool) -> float | None:
         verdict = self.verifiers[row.workload].verify(self.entries[row.impl], samples, result, pool)
@@ -191,6 +197,10 @@ class Runner:
     def _cell(self, row: Row) -> Cell:
         job = self.works[row.workload].job(row.samples)
         return Cell(self.entries[row.impl], job, self.plan.threads, row.call_seconds, self._budget(row))
+
+
+def _ok(rows: list[Row]) -> list[Row]:
+    return [row for row in rows if row.status == "ok"]
 
 
 def _described(entry: Entry, compiled: bool = False) -> Build:

@@ -2,6 +2,7 @@
 
 import ctypes
 import errno
+import gc
 import importlib
 import os
 import pickle
@@ -16,8 +17,10 @@ from multiprocessing.connection import Connection
 from typing import BinaryIO, NoReturn
 
 import psutil
+from threadpoolctl import threadpool_info
 
 from mlpbench.errors import Broken, Unavailable, Unsupported
+from mlpbench.harness import suite
 from mlpbench.harness.isolation import Failure, Limits
 from mlpbench.impls import registry
 
@@ -27,17 +30,23 @@ KEPT_CHARACTERS = 4000
 POLL_SECONDS = 0.1
 PR_SET_PDEATHSIG = 1
 FINISHED = b"mlpbench: finished"  # ends the messages of a child that lived to the end
-# Imported once here, and not once in every child.
-PRELOADED = ("mlpbench.harness.check", "mlpbench.harness.measure", "mlpbench.impls.numpy", "mlpbench.impls.python")
+
+
+def warm_up(framework: str) -> None:
+    """Do once what every child would do. No compiled library is loaded here: it could change the others."""
+    for entry in registry.BUILT_IN.values():
+        if not registry.why_unavailable(entry) and isinstance(entry.code, registry.Installed) and entry.code.needs in (None, framework):
+            with suppress(Broken):  # the child will meet it again, and report it
+                registry.load(entry, "float64")
+    importlib.import_module("mlpbench.harness.check")
+    importlib.import_module("mlpbench.harness.race")
+    suite.standard_workloads()
+    threadpool_info()
+    gc.freeze()  # or each child's first collection would copy every page
 
 
 def serve(parent: Connection, framework: str) -> None:
-    for module in PRELOADED:
-        importlib.import_module(module)
-    for entry in registry.BUILT_IN.values():
-        if framework and registry.framework(entry) == framework:
-            with suppress(Broken, Unavailable):  # the child will meet it again, and report it
-                registry.load(entry, "float64")
+    warm_up(framework)
     with suppress(EOFError, ConnectionError):
         while True:
             limits, task = parent.recv(), parent.recv_bytes()

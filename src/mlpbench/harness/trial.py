@@ -54,11 +54,11 @@ def run_trial(
             yield None  # a sign of life
         fits = timed.seconds * work.samples / timed.job.samples <= whole_seconds
         checked_samples = work.samples if fits else timed.job.samples
-    checked = Session(factory, work.job(checked_samples), threads)
-    checksum = checked.inputs_checksum()
-    result = checked.prepare().once()
-    intact = checked.inputs_checksum() == checksum
-    yield Trial(timed.job.samples, timed.seconds, timed.prepare_seconds, checked_samples, result, intact)
+    checked = timed
+    if checked_samples != timed.job.samples:
+        checked = Session(factory, work.job(checked_samples), threads).prepare()
+        checked.once()
+    yield Trial(timed.job.samples, timed.seconds, timed.prepare_seconds, checked_samples, checked.result(), checked.inputs_intact())
 
 
 def run_job(entry: Entry, job: Job, threads: int) -> Iterator[Array]:

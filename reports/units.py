@@ -1,0 +1,35 @@
+"""Numbers as a reader wants them."""
+
+import math
+
+from mlpbench.harness.stats import Estimate
+
+TIME_UNITS = ((86400, "days"), (3600, "h"), (60, "min"), (1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns"))
+
+
+def number(value: float, digits: int = 3) -> str:
+    """To so many significant digits, with no exponent."""
+    rounded = float(f"{value:.{digits}g}")
+    return f"{rounded:,.{max(digits - 1 - math.floor(math.log10(abs(rounded))), 0)}f}" if rounded else "0"
+
+
+def duration(seconds: float, digits: int = 3) -> str:
+    size, unit = next((pair for pair in TIME_UNITS if seconds >= pair[0] * (2 if pair[0] > 1 else 0.9995)), TIME_UNITS[-1])
+    return f"{number(seconds / size, digits)} {unit}"
+
+
+def size(count: float) -> str:
+    return f"{count / 2**20:,.1f} MB" if count >= 2**20 / 20 else "under 0.1 MB"
+
+
+def ratio(estimate: Estimate) -> str:
+    interval = f" [{number(estimate.low)}, {number(estimate.high)}]" if estimate.has_interval else ""
+    return f"{number(estimate.value)}×{interval}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"one {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def listed(items: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))

@@ -1,0 +1,137 @@
+"""run, report, compare and reproduce."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from mlpbench.cli import options
+from mlpbench.cli.terminal import INTERRUPTED, complain, progress_bar, say
+from mlpbench.errors import InputError
+
+if TYPE_CHECKING:
+    from mlpbench.harness.record import Run
+
+commands = typer.Typer()
+RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.", show_default=False)]
+Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The folder to write. Default: a new one under results/.")]
+
+
+@commands.command()
+def run(
+    context: typer.Context,
+    impl: Annotated[list[str] | None, typer.Option(metavar="X", help="A name, a .c or .py file, or a folder of them. Repeatable.")] = None,
+    workload: Annotated[list[str] | None, typer.Option(metavar="W", help="A name or a .toml file. Repeatable.")] = None,
+    profile: Annotated[str | None, typer.Option(metavar="NAME", help="quick, standard (the default) or full.")] = None,
+    baseline: Annotated[str, typer.Option(metavar="X", help="What speed-ups are measured against.")] = "numpy",
+    threads: options.Threads = 1,
+    out: Out = None,
+    rounds: Annotated[int | None, typer.Option(min=1, max=1000, metavar="N", help="In place of the profile's number.")] = None,
+    cc: options.Compilers = None,
+    cflags: options.Flags = None,
+    data: options.Data = None,
+    test_data: options.TestData = None,
+    target_accuracy: Annotated[float | None, options.number("Also time training to this test accuracy, such as 0.97.", 0.001, 1)] = None,
+    budget: Annotated[float, options.number("Training time allowed to reach that accuracy.", 0.001, metavar="SECONDS")] = 20.0,
+    timeout: options.Timeout = options.DEFAULT_TIMEOUT,
+    memory_limit: options.Memory = options.DEFAULT_MEMORY,
+    resume: Annotated[Path | None, typer.Option(metavar="RUN", help="Complete a run that was interrupted.")] = None,
+) -> None:
+    """Check and time implementations, and write a report."""
+    from mlpbench.harness import planning, record
+    from mlpbench.harness.isolation import Limits
+
+    if resume:
+        given = [p.opts[0] for p in context.command.params if p.name != "resume" and (context.params[str(p.name)] or None) != p.default]
+        if given:
+            raise InputError(f"--resume follows the run's own plan, so it does not take {', '.join(given)}")
+        folder = record.folder_of(resume)
+    else:
+        request = planning.Request(
+            impls=impl or [],
+            workloads=workload or [],
+            profile=profile,
+            baseline=baseline,
+            threads=threads,
+            rounds=rounds,
+            compilers=cc or [],
+            flag_sets=cflags or [],
+            data=data,
+            test_data=test_data,
+            target_accuracy=target_accuracy,
+            budget_seconds=budget,
+            limits=Limits(timeout, memory_limit),
+        )
+        folder = planning.plan_run(request, out, complain)
+    finished = _complete(folder)
+    raise typer.Exit(finished.has_faults)
+
+
+def _complete(folder: Path) -> "Run":
+    from mlpbench.harness import runner
+
+    try:
+        with progress_bar() as progress:
+            finished = runner.complete(folder, progress)
+            progress("Writing the report", 0, 1)
+            from mlpbench.cli import summary
+            from mlpbench.harness import history
+            from mlpbench.reports import pages
+
+            page = pages.write_report([finished], folder)
+    except KeyboardInterrupt:
+        complain(f"Interrupted. Finished rounds are kept. To go on: mlpbench run --resume {folder}")
+        raise typer.Exit(INTERRUPTED) from None
+    summary.show_run(finished)
+    if results := history.file_run(finished):
+        say(f"Filed in {results}, for `asv publish`.")
+    say(f"Report: {page}", "bold")
+    return finished
+
+
+@commands.command()
+def report(
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Runs' folders.", show_default=False)],
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: a single run's own folder, or else a new one under results/.")] = None,
+) -> None:
+    """Rebuild a report from run records. Several runs stand side by side."""
+    from mlpbench.harness import planning, record
+
+    records = [record.load(path) for path in runs]
+    own_folder = record.folder_of(runs[0]) if len(runs) == 1 else None
+    if out and (out / record.FILE_NAME).exists() and not (own_folder and out.samefile(own_folder)):
+        raise InputError(f"{out} holds another run, whose report would be overwritten. Choose another --out.")
+    from mlpbench.reports import pages
+
+    folder = out or own_folder or planning.RESULTS / f"report-{datetime.now():%Y-%m-%d-%H%M%S}"
+    say(f"Report: {pages.write_report(records, folder)}")
+
+
+@commands.command()
+def compare(
+    before: RunPath,
+    after: RunPath,
+    threshold: Annotated[float, options.number("The slowdown that counts as a regression: 0.1 is 10%.", 0)] = 0.1,
+) -> None:
+    """Show the real changes from one run to another. Exits 1 on a regression."""
+    from mlpbench.cli import summary
+    from mlpbench.harness import record
+
+    raise typer.Exit(summary.show_comparison(record.load(before), record.load(after), threshold))
+
+
+@commands.command()
+def reproduce(
+    run: RunPath,
+    out: Out = None,
+    data: Annotated[Path | None, typer.Option(metavar="PATH", help="Where the run's own data is on this machine.")] = None,
+) -> None:
+    """Run the same plan again, and say what differs. This runs any source files that the run holds."""
+    from mlpbench.harness import planning, record
+
+    again = _complete(planning.plan_again(run, out, data))
+    from mlpbench.cli import summary
+
+    summary.show_reproduction(record.load(run), again)
+    raise typer.Exit(again.has_faults)

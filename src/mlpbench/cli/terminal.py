@@ -1,0 +1,58 @@
+"""Printing. Nothing here reads markup, so users' names and diagnostics stay text."""
+
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.table import Table
+
+WIDTH_WHEN_PIPED = 120
+INTERRUPTED = 130
+
+
+def _console(stderr: bool = False) -> Console:
+    width = None if (sys.stderr if stderr else sys.stdout).isatty() else WIDTH_WHEN_PIPED
+    return Console(stderr=stderr, width=width, markup=False, highlight=False, emoji=False)
+
+
+def _harmless(text: str) -> str:
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "?", text)
+
+
+def say(text: str = "", style: str | None = None) -> None:
+    _console().print(_harmless(text), style=style, soft_wrap=True)
+
+
+def complain(text: str) -> None:
+    _console(stderr=True).print(_harmless(text), soft_wrap=True)
+
+
+def show_table(columns: Sequence[str], rows: Sequence[Sequence[object]], numbers: Sequence[str] = ()) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for column in columns:
+        table.add_column(_harmless(column), justify="right" if column in numbers else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(_harmless(str(cell)) for cell in row))
+    _console().print(table)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
+    """It is drawn only between steps: a thread that animated it would disturb the timing."""
+    console = _console(stderr=True)
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=console, auto_refresh=False, transient=True, disable=not console.is_terminal) as bar:
+        task, logged = bar.add_task("Starting"), set()
+
+        def update(doing: str, done: int, total: int) -> None:
+            bar.update(task, description=doing, completed=done, total=total + 1e-9, refresh=True)
+            quarter = 4 * done // max(total, 1)
+            if not console.is_terminal and done < total and (doing, quarter) not in logged:
+                logged.add((doing, quarter))
+                console.print(f"{doing}: {done / total:.0%}")
+
+        yield update
