@@ -14,7 +14,7 @@ _REPEATS = 2_000_000
 class MultiplyAdd:
     params = (spec.DTYPES,)
     param_names = ("type",)
-    number, repeat, warmup_time = 1, 20, 0.0
+    number, repeat, warmup_time = 1, 15, 0.0
 
     def setup(self, dtype: str) -> None:
         try:

@@ -38,7 +38,7 @@ def rows_of(table: pd.DataFrame, workload: str) -> list[Any]:
 
 
 def rank_text(row: Any, rows: list[Any]) -> str:
-    shared = sum(pd.notna(other.rank) and other.rank == row.rank for other in rows) > 1
+    shared = [other.rank for other in rows if pd.notna(other.rank)].count(row.rank) > 1
     return f"{row.rank}{'=' * shared}"
 
 

@@ -6,7 +6,7 @@ CORE = ("python", "numpy", "c-O0", "c-O3", "c-asm", "c-tuned")
 FRAMEWORKS = ("torch", "jax", "sklearn")
 # Left out of the sweeps unless named: one step of the first two takes seconds there, and the third is c-O3.
 NOT_SWEPT = ("python", "c-O0", "c-asm")
-SWEEP_CALL_SECONDS = 0.04
+SWEEP_CALL_SECONDS = 0.03
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Profile:
 _STANDARD = ("xor", "or", "and", "mnist-online", "mnist-batch", "mnist-predict", "dense-batch")
 
 PROFILES = {
-    "quick": Profile(("xor", "mnist-online", "mnist-batch"), 6, 0.015, 0.4, 3),
-    "standard": Profile(_STANDARD, 12, 0.04, 1.0, 5),
-    "full": Profile((*_STANDARD, "fashion-batch", "width-sweep", "batch-sweep"), 12, 0.6, 5.0, 5, whole_data=True),
+    "quick": Profile(("xor", "mnist-online", "mnist-batch"), 6, 0.01, 0.4, 3),
+    "standard": Profile(_STANDARD, 15, 0.025, 1.0, 5),
+    "full": Profile((*_STANDARD, "fashion-batch", "width-sweep", "batch-sweep"), 12, 0.5, 5.0, 5, whole_data=True),
 }

@@ -1,7 +1,10 @@
 """From rounds to estimates. A round, in a fresh process, is the unit of evidence."""
 
+import math
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy.stats import quantile_test
@@ -20,7 +23,7 @@ class Estimate:
 
     @property
     def has_interval(self) -> bool:
-        return not np.isnan(self.low)
+        return not math.isnan(self.low)
 
     @property
     def is_tie(self) -> bool:
@@ -30,12 +33,20 @@ class Estimate:
 
 def median_of(values: Sequence[float]) -> Estimate:
     """The interval is a pair of order statistics, so it assumes nothing about the shape of the noise."""
-    low, high = quantile_test(np.array(values)).confidence_interval(CONFIDENCE)
-    return Estimate(float(np.median(values)), float(low), float(high))
+    ordered = sorted(values)
+    low, high = (math.nan if math.isnan(place) else ordered[int(place)] for place in _interval_places(len(values)))
+    return Estimate(statistics.median(ordered), low, high)
+
+
+@cache
+def _interval_places(count: int) -> tuple[float, float]:
+    low, high = quantile_test(np.arange(count, dtype=float)).confidence_interval(CONFIDENCE)
+    return float(low), float(high)
 
 
 def round_times(rounds: Rounds) -> list[float]:
-    return [float(np.median(samples)) for samples in rounds]
+    """A round counts as its fastest call: within a process, noise only ever adds time."""
+    return [min(samples) for samples in rounds]
 
 
 def time_of(rounds: Rounds) -> Estimate:

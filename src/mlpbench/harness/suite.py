@@ -22,7 +22,7 @@ from mlpbench.impls import registry
 from mlpbench.impls.registry import Entry
 from mlpbench.network.spec import Array
 
-MAX_SAMPLES = 9  # in a round
+CALLS_PER_ROUND = 3  # timed, after one that warms up
 
 
 @dataclass(frozen=True)
@@ -113,9 +113,9 @@ class TimedSuite(Suite):
             # Jobs differ in length between implementations, so asv's clock is made to count per sample.
             self.timer = lambda: time.perf_counter() / cell.job.samples
             if cell.call_seconds > 4 * cell.budget_seconds:  # one step is so slow that warming up changes nothing
-                self.warmup_time, self.repeat = 0.0, (1, 1, 0.0)
+                self.warmup_time, self.repeat = 0.0, 1
             else:
-                self.warmup_time, self.repeat = 1e-9, (1, MAX_SAMPLES, 2 * cell.budget_seconds)
+                self.warmup_time, self.repeat = 1e-9, CALLS_PER_ROUND
         self.session.reset()
 
     def teardown(self, impl: str) -> None:
