@@ -15,11 +15,12 @@ os.environ["MPLBACKEND"] = "agg"
 logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)
 
 import matplotlib as mpl
+from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from mlpbench.reports.document import Picture
 
-__all__ = ["Figure", "drawing"]
+__all__ = ["Figure", "colormaps", "drawing"]
 
 STYLE = {
     "font.size": 10,

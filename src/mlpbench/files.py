@@ -6,9 +6,18 @@ from pathlib import Path
 
 import platformdirs
 
+from mlpbench.errors import InputError
+
 
 def cache_folder() -> Path:
     return Path(os.environ.get("MLPBENCH_CACHE") or platformdirs.user_cache_dir("mlpbench")).absolute()
+
+
+def refuse_overwrite(path: Path, cure: str) -> None:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a file.")
+    if path.exists() and path.stat().st_size:
+        raise InputError(f"{path} exists already, and is left as it is. {cure}")
 
 
 def write_atomically(path: Path, content: bytes) -> None:

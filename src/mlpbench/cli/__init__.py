@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from mlpbench.cli import implementations, models, runs
+from mlpbench.cli import implementations, models, runs, train
 from mlpbench.cli.terminal import complain
 from mlpbench.errors import InputError, Unsupported
 
@@ -18,7 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for commands in (runs.commands, implementations.commands, models.commands):
+for commands in (runs.commands, implementations.commands, train.commands, models.commands):
     app.add_typer(commands)
 
 

@@ -11,6 +11,7 @@ import typer
 from mlpbench.cli import options
 from mlpbench.cli.terminal import complain, progress_bar, say, show_table
 from mlpbench.errors import InputError
+from mlpbench.files import refuse_overwrite
 from mlpbench.impls import registry
 from mlpbench.impls.c import build
 
@@ -83,8 +84,7 @@ def new(file: Annotated[Path, typer.Argument(metavar="FILE.c|FILE.py", show_defa
     """Write a short, working implementation to start from."""
     if (suffix := file.suffix.lower()) not in registry.SUFFIXES:
         raise InputError(f"{file} must end in .c or .py")
-    if file.exists():
-        raise InputError(f"{file} exists already, and is left as it is. Choose another name.")
+    refuse_overwrite(file, "Choose another name.")
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_bytes((files("mlpbench.impls") / "starters" / f"starter{suffix}").read_bytes())
     say(f"Wrote {file}." + f" The header that it implements is {build.FOLDER / 'mlp.h'}." * (suffix == ".c"))

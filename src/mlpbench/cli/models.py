@@ -1,2 +1,150 @@
+"""evaluate, predict, inspect and export: what can be done with a saved model."""
+
+import json
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import numpy as np
 import typer
+
+from mlpbench.cli import options
+from mlpbench.cli.terminal import complain, say, show_table
+from mlpbench.errors import InputError, one_of
+from mlpbench.files import refuse_overwrite, write_atomically
+from mlpbench.impls.model import Model
+from mlpbench.network import formulas, raw
+from mlpbench.network.model_file import SavedModel, load_model
+
+if TYPE_CHECKING:
+    from mlpbench.harness.evaluation import Evaluation
+
+FIRST_ROWS = 10
+MOST_CLASSES_SHOWN = 16
+
 commands = typer.Typer()
+ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A .safetensors file, or a folder of raw layers.", show_default=False)]
+Sizes = Annotated[str | None, typer.Option(metavar="I,H,O", help="A raw model's widths, if its files' sizes are ambiguous.")]
+Impl = Annotated[str, typer.Option(metavar="X", help="The implementation that runs the model.")]
+
+
+def _open(path: Path, sizes: str | None) -> SavedModel:
+    return load_model(path, None if sizes is None else tuple(map(int, re.findall(r"\d{1,9}", sizes))))
+
+
+def _name(path: Path) -> str:
+    return (path.parent if path.name in raw.FILE_NAMES else path).resolve().stem
+
+
+@commands.command()
+def evaluate(
+    model: ModelPath,
+    data: options.Data = None,
+    split: Annotated[str, typer.Option(metavar="PART", help="test or train.")] = "test",
+    impl: Impl = "numpy",
+    sizes: Sizes = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Give a model's accuracy, its confusion matrix and its first few predictions."""
+    from mlpbench.harness import evaluation
+
+    saved = _open(model, sizes)
+    scored = evaluation.evaluate(saved, data, one_of("split", split, ("test", "train")), impl)
+    for note in scored.notes:
+        complain(f"Note: {note}.")
+    rows, correct = len(scored.rows), scored.correct
+    if as_json:
+        counts = {"rows": rows, "correct": correct, "accuracy": correct / rows}
+        say(json.dumps(counts | {"split": scored.part, "data": scored.data_name, "confusion": scored.confusion.tolist()}))
+        return
+    say(f"Network: {saved.net}")
+    say(str(scored), "bold")
+    _show_confusion(scored)
+    say("\nThe first rows")
+    first = zip(scored.rows.labels[:FIRST_ROWS], scored.predicted, evaluation.confidence(scored.outputs), strict=False)
+    lines = [[row, label, guess, f"{output:.3f}", "" if label == guess else "wrong"] for row, (label, guess, output) in enumerate(first, 1)]
+    show_table(columns := ["Row", "Label", "Predicted", "Output", ""], lines, columns)
+
+
+def _show_confusion(scored: "Evaluation") -> None:
+    confusion = scored.confusion
+    if len(confusion) <= MOST_CLASSES_SHOWN:
+        say("\nConfusion matrix: a row for each label, a column for each prediction")
+        columns = ["", *map(str, range(len(confusion)))]
+        show_table(columns, [[label, *counts] for label, counts in enumerate(confusion)], columns)
+        return
+    say("\nThe commonest confusions (--json has the whole matrix)")
+    np.fill_diagonal(confusion, 0)
+    pairs = [divmod(place, len(confusion)) for place in np.argsort(-confusion, axis=None)[:FIRST_ROWS]]
+    show_table(columns := ["Label", "Predicted", "Rows"], [[*pair, confusion[pair]] for pair in pairs if confusion[pair]], columns)
+
+
+@commands.command()
+def predict(
+    model: ModelPath,
+    images: Annotated[list[Path], typer.Argument(metavar="IMAGE...", help="PNG or JPEG, one digit in each.", show_default=False)],
+    impl: Impl = "numpy",
+    sizes: Sizes = None,
+) -> None:
+    """Read the digit in each picture."""
+    from mlpbench.data.picture import read_digit
+    from mlpbench.harness import evaluation
+
+    saved = _open(model, sizes)
+    if not (shape := evaluation.image_shape(saved)):
+        raise InputError(f"{model} does not take images: its network is {saved.net}")
+    outputs = Model(saved.net, saved.params, impl).predict([read_digit(path, shape).ravel() for path in images])
+    for path, digit, output in zip(images, formulas.classes(outputs), evaluation.confidence(outputs), strict=True):
+        say(f"{path}: {digit} (output {output:.3f})")
+
+
+@commands.command()
+def inspect(
+    model: ModelPath,
+    data: options.Data = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: results/NAME-inspection.")] = None,
+    start: Annotated[str | None, typer.Option(metavar="W", help="The workload whose initial weights a raw model had.")] = None,
+    sizes: Sizes = None,
+) -> None:
+    """Write pictures and a page that show what a model has learned."""
+    from mlpbench.harness import catalogue, evaluation, training
+
+    saved = _open(model, sizes)
+    provenance = training.provenance_of(saved)
+    initial = provenance.start() if provenance else None
+    if start:
+        workload = catalogue.find_one(start)
+        if workload.network.sizes != saved.net.sizes:
+            raise InputError(f"--start {start} has another network: {workload.network}")
+        initial = workload.start()
+    scored = evaluation.evaluate(saved, data, "test", "numpy") if data or provenance or saved.net.sizes[0] == 28 * 28 else None
+    from mlpbench.reports.inspection import write_inspection
+
+    folder = out or Path("results", f"{_name(model)}-inspection")
+    say(f"Inspection: {write_inspection(_name(model), saved, initial, scored, folder)}")
+
+
+@commands.command()
+def export(
+    model: ModelPath,
+    form: Annotated[str, typer.Option("--format", metavar="raw|c", help="A folder of raw layers, or one C file.", show_default=False)],
+    out: Annotated[Path | None, typer.Option(metavar="PATH", help="Default: NAME-raw/ or NAME.c.")] = None,
+    force: options.Force = False,
+    sizes: Sizes = None,
+) -> None:
+    """Write a model for programs that have no Python."""
+    from mlpbench.network.c_source import c_source
+
+    saved = _open(model, sizes)
+    if one_of("format", form, ("raw", "c")) == "c":
+        files = {out or Path(f"{_name(model)}.c"): c_source(saved.net, saved.params).encode()}
+    else:
+        folder = out or Path(f"{_name(model)}-raw")
+        files = {folder / name: content for name, content in raw.raw_files(saved.net, saved.params).items()}
+    for path, content in files.items():
+        if not force and not (path.is_file() and path.read_bytes() == content):
+            refuse_overwrite(path, "Choose another --out, or give --force.")
+    for path, content in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, content)
+        say(f"Wrote {path}")

@@ -29,3 +29,4 @@ Compilers = Annotated[list[str] | None, typer.Option("--cc", metavar="COMPILER",
 Flags = Annotated[list[str] | None, typer.Option("--cflags", metavar="FLAGS", help="Build the C with these added flags. Repeatable.")]
 Timeout = Annotated[float, number("Stop an implementation that is silent for this long.", 0.1, metavar="SECONDS")]
 Memory = Annotated[int, typer.Option("--memory-limit", min=200, metavar="MB", help="Stop one that uses more memory than this.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]

@@ -45,6 +45,7 @@ def fetch_missing(known: Published, folder: Path) -> None:
             raise InputError(
                 f"cannot download {known.title} ({'; '.join(failures)}). Put {', '.join(missing)} "
                 f"in {folder}, or set MLPBENCH_DATA to a folder that holds {folder.name}/."
+                + " To use the embedded sample, give --data sample." * (known.title == "MNIST")
             )
         del missing[file_name]
 

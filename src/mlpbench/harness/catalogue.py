@@ -62,6 +62,17 @@ def find(name: str) -> list[Workload]:
     return [built_in()[known]] if known in built_in() else sweep(known.removesuffix("-sweep"))
 
 
+def find_one(name: str) -> Workload:
+    first, *others = find(name)
+    if others:
+        raise InputError(f"{name} is a family of workloads, and one is needed here. Try dense-batch.")
+    return first
+
+
+def means_sample(path: Path) -> bool:
+    return str(path) == SAMPLE and not path.exists()
+
+
 def on_sample(workload: Workload) -> Workload:
     """The workload as the quick and standard profiles run it."""
     if workload.data.source == "mnist":
@@ -77,8 +88,8 @@ def takes_images(workload: Workload) -> bool:
 
 def on_data(workload: Workload, path: Path, test_path: Path | None, resize: bool) -> Workload:
     """The workload on the user's data. `resize` fits the first and last layer to it."""
-    if str(path) == SAMPLE and not path.exists():
-        return workload.changed(data=Data(source="mnist-sample"))
+    if means_sample(path):
+        return workload.changed(data=Data(source="mnist-sample", rows=workload.data.rows))
     place, test_place = (str(given.expanduser().absolute()) if given else None for given in (path, test_path))
     data = Data(source="path", path=place, test_path=test_place, rows=workload.data.rows)
     if not resize:

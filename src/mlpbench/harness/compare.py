@@ -45,12 +45,8 @@ def pairs(before: Run, after: Run) -> list[tuple[Row, Row]]:
 
 
 def unlike(before: Run, after: Run, workload: str) -> str | None:
-    old, new = before.workload(workload).arithmetic(), after.workload(workload).arithmetic()
-    for section in old:
-        old_keys, new_keys = old[section] or {}, new[section] or {}
-        for key in old_keys | new_keys:
-            if old_keys.get(key) != new_keys.get(key):
-                return f"{section}.{key} is {old_keys.get(key)} in one run and {new_keys.get(key)} in the other"
+    if reason := before.workload(workload).difference(after.workload(workload)):
+        return reason
     old_data, new_data = before.data[workload], after.data[workload]
     if old_data.checksum != new_data.checksum:
         return f"the data differs ({old_data.name}, {old_data.train_rows:,} rows; {new_data.name}, {new_data.train_rows:,} rows)"

@@ -152,6 +152,15 @@ class Workload(Section):
         """What decides the work, given the same data: not names, and not where the data is kept."""
         return self.model_dump(include={"network", "initializer", "training"})
 
+    def difference(self, other: "Workload") -> str | None:
+        """The first key that makes the arithmetic differ."""
+        for (section, ours), theirs in zip(self.arithmetic().items(), other.arithmetic().values(), strict=True):
+            ours, theirs = ours or {}, theirs or {}
+            for key in ours | theirs:
+                if ours.get(key) != theirs.get(key):
+                    return f"{section}.{key} was {ours.get(key)}, and is now {theirs.get(key)}"
+        return None
+
     def fingerprint(self, *also: object) -> str:
         return hashlib.sha256(repr((self.arithmetic(), self.data.model_dump(), also)).encode()).hexdigest()
 

@@ -1,0 +1,125 @@
+"""train."""
+
+import time
+from itertools import count, takewhile
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from mlpbench.cli import options
+from mlpbench.cli.implementations import check
+from mlpbench.cli.terminal import INTERRUPTED, complain, say, show_table
+from mlpbench.errors import InputError
+from mlpbench.files import refuse_overwrite
+from mlpbench.impls import registry
+from mlpbench.network import formulas
+from mlpbench.network.model_file import load_model
+
+if TYPE_CHECKING:
+    from mlpbench.harness.job import Work
+
+MOST_TABLE_ROWS = 32
+commands = typer.Typer()
+
+
+@commands.command()
+def train(
+    name: Annotated[str, typer.Argument(metavar="W", help="A workload's name, or a .toml file.", show_default=False)],
+    impl: Annotated[str | None, typer.Option(metavar="X", help="Default: the fastest available.")] = None,
+    data: options.Data = None,
+    test_data: options.TestData = None,
+    epochs: Annotated[int | None, typer.Option(min=1, metavar="N", help="In place of the workload's number.")] = None,
+    seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="For the initial weights and the shuffling.")] = None,
+    threads: Annotated[int | None, typer.Option(min=1, max=256, metavar="N", help="Default: 1.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="MODEL", help="Default: W.safetensors, numbered if that is taken.")] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on from the last checkpoint in MODEL.")] = False,
+    force: options.Force = False,
+) -> None:
+    """Train a model, and save it after each epoch."""
+    from mlpbench.harness import catalogue, training
+
+    workload = catalogue.find_one(name)
+    if not workload.training:
+        raise InputError(f"{workload.name} has no [training] section. Try mnist-batch.")
+    out = out or _default_path(Path(workload.name).name, reuse=resume or force)
+    checkpoint = load_model(out) if resume and out.exists() else None
+    earlier = training.provenance_of(checkpoint) if checkpoint else None
+    if checkpoint and not earlier:
+        raise InputError(f"cannot resume: {out} does not say how it was trained")
+    if not checkpoint and not force:
+        refuse_overwrite(out, "Give --resume to go on training it, --force to replace it, or another --out.")
+
+    if earlier and (before := earlier.workload).training:  # what is not given again stays as it was
+        workload = workload.changed(
+            initializer={"seed": before.initializer.seed}, training={"seed": before.training.seed, "epochs": before.training.epochs}
+        )
+        if not data and before.name == workload.name:
+            resized = {} if catalogue.is_file(name) else {"sizes": before.network.sizes}
+            workload = workload.changed(data=before.data, network=resized)
+    if test_data and not data:
+        raise InputError("--test-data needs --data")
+    if data:
+        workload = catalogue.on_data(workload, data, test_data, resize=not catalogue.is_file(name))
+    workload = workload if seed is None else workload.seeded(seed)
+    work = catalogue.work_of(workload.changed(training={"epochs": epochs} if epochs else {}))
+
+    chosen = impl or (earlier.impl if earlier else training.fastest_available())
+    threads = threads or (earlier.threads if earlier else 1)
+    if registry.find(chosen).name not in registry.BUILT_IN:
+        check([chosen], workload=[name])
+    if earlier:
+        training.check_resumable(earlier, work)
+        same = (chosen, threads) == (earlier.impl, earlier.threads)
+        say(f"Resuming {out} after epoch {earlier.history[-1].epoch:,}." + " The implementation or its threads differ, so the last bits will." * (not same))
+    elif resume:
+        say(f"There is no {out} to resume, so training starts afresh.")
+    _introduce(work, chosen + " (the fastest available)" * (not impl and not earlier))
+
+    began = time.perf_counter()
+    try:
+        for scores in training.train(work, chosen, threads, out, checkpoint):
+            say(
+                f"{scores.epoch:>7,}  {scores.training_loss:>13.4g}  {scores.test_loss:>9.4g}"
+                f"  {scores.test_accuracy:>13.2%}  {time.perf_counter() - began:>7.1f} s"
+            )
+    except training.Diverged as error:
+        complain(str(error))
+        raise typer.Exit(1) from None
+    except KeyboardInterrupt:
+        complain("Interrupted. To go on from the last finished epoch, repeat the command with --resume.")
+        raise typer.Exit(INTERRUPTED) from None
+    if work.workload.data.source == "table" and len(work.rows) <= MOST_TABLE_ROWS:
+        _show_truth_table(work, out)
+    say(f"Saved {out}", "bold")
+
+
+def _default_path(stem: str, reuse: bool) -> Path:
+    def numbered(number: int) -> Path:
+        return Path(f"{stem}.safetensors" if number == 1 else f"{stem}-{number}.safetensors")
+
+    taken = len(list(takewhile(Path.exists, map(numbered, count(1)))))
+    return numbered(max(taken, 1) if reuse else taken + 1)
+
+
+def _introduce(work: "Work", impl: str) -> None:
+    dataset = work.dataset
+    rows = f"{len(dataset.train):,} training and {len(dataset.test):,} test rows"
+    if dataset.train is dataset.test:
+        rows = f"{len(dataset.train):,} rows, which are also the test rows"
+    say(f"Training {work.workload.name} with {impl}")
+    say(f"Network: {work.workload.network}")
+    say(f"Data: {'; '.join([f'{dataset.name}, {rows}', *dataset.notes])}")
+    say("\n  Epoch  Training loss  Test loss  Test accuracy    Elapsed", "bold")
+
+
+def _show_truth_table(work: "Work", path: Path) -> None:
+    model, rows = load_model(path), work.rows
+    outputs = formulas.outputs(model.net, model.params, rows.values)
+    lines = [
+        [" ".join(f"{value:{form}}" for value in values) for values, form in zip(row, ("g", "g", ".6f"), strict=True)]
+        for row in zip(rows.values, rows.answers, outputs, strict=True)
+    ]
+    say()
+    show_table(["Inputs", "Target", "Output"], lines)
+    say()
