@@ -36,7 +36,9 @@ def adjust(inputs: Array, weights: Array, biases: Array, steps: Array, biased: b
 
 
 @numba.njit
-def sgd(params: tuple[Array, ...], biased: bool, x: Array, y: Array, order: Array, epochs: int, rate: float) -> None:
+def sgd(
+    params: tuple[Array, ...], biased: bool, x: Array, y: Array, order: Array, epochs: int, rate: float
+) -> None:
     w1, b1, w2, b2 = params
     hidden, hidden_steps, out, out_steps = b1.copy(), b1.copy(), b2.copy(), b2.copy()
     for _ in range(epochs):

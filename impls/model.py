@@ -89,7 +89,9 @@ class Model:
         with self._lock:
             return copied(self._net, self._impl.get_params())
 
-    def _part(self, x: Array, y: Array, order: Array | None, rows: slice) -> tuple[Array, Array, Array | None]:
+    def _part(
+        self, x: Array, y: Array, order: Array | None, rows: slice
+    ) -> tuple[Array, Array, Array | None]:
         if order is None:
             return x[rows], y[rows], None
         if self._built_in or rows.stop - rows.start == len(x):
@@ -109,7 +111,9 @@ class Model:
         if targets.shape == (rows, outputs):
             return targets
         if targets.shape != (rows,):
-            raise InputError(f"y must have shape ({rows}, {outputs}), or ({rows},) for labels, not {targets.shape}")
+            raise InputError(
+                f"y must have shape ({rows}, {outputs}), or ({rows},) for labels, not {targets.shape}"
+            )
         if outputs == 1 and np.asarray(y).dtype.kind == "f":
             return targets.reshape(rows, 1)
         if (targets % 1).any():
@@ -120,7 +124,9 @@ class Model:
 def _row_numbers(order: ArrayLike, rows: int) -> Array:
     numbers = np.asarray(order)
     if numbers.shape != (rows,) or (rows and numbers.dtype.kind not in "iu"):
-        raise InputError(f"order must hold {rows} whole numbers, not {numbers.dtype} of shape {numbers.shape}")
+        raise InputError(
+            f"order must hold {rows} whole numbers, not {numbers.dtype} of shape {numbers.shape}"
+        )
     if rows and not 0 <= numbers.min() <= numbers.max() < rows:
         bad = numbers.min() if numbers.min() < 0 else numbers.max()
         raise InputError(f"order holds {bad}, which is out of range: rows run from 0 to {rows - 1}")

@@ -52,7 +52,9 @@ BUILT_IN = {
         Entry("c-tuned", Recipe(TUNED, ("-O2", NATIVE, "-pthread")), "vector C for this CPU"),
         Entry("torch", Installed("mlpbench.impls.frameworks.with_torch:Torch", "torch"), "PyTorch"),
         Entry("jax", Installed("mlpbench.impls.frameworks.with_jax:Jax", "jax"), "JAX, as one jitted scan"),
-        Entry("sklearn", Installed("mlpbench.impls.frameworks.with_sklearn:Sklearn", "sklearn"), "scikit-learn"),
+        Entry(
+            "sklearn", Installed("mlpbench.impls.frameworks.with_sklearn:Sklearn", "sklearn"), "scikit-learn"
+        ),
     )
 }
 
@@ -150,7 +152,8 @@ def own_traceback(error: BaseException) -> str:
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith(machinery) and not {"asv_runner", "benchmarks"} & {*Path(frame.filename).parts[-3:]}
+        if not frame.filename.startswith(machinery)
+        and not {"asv_runner", "benchmarks"} & {*Path(frame.filename).parts[-3:]}
     ]
     described = traceback.format_exception_only(error)
     headline = f"{type(error).__name__}: {error}".partition("\n")[0]

@@ -39,7 +39,9 @@ STYLE = {
 Arguments = ParamSpec("Arguments")
 
 
-def drawing(*formats: str) -> Callable[[Callable[Arguments, tuple[Figure, str, str]]], Callable[Arguments, Picture]]:
+def drawing(
+    *formats: str,
+) -> Callable[[Callable[Arguments, tuple[Figure, str, str]]], Callable[Arguments, Picture]]:
     """Turns a function that returns (figure, file stem, caption) into one that returns a `Picture`."""
 
     def decorate(draw: Callable[Arguments, tuple[Figure, str, str]]) -> Callable[Arguments, Picture]:

@@ -45,7 +45,9 @@ def _log_axis(axis: Any, values: list[float], text: Any, room_after: float = 0.0
     span = max(high - low, 0.5)
     limits = 10 ** (low - 0.06 * span), 10 ** (low + (1.06 + room_after) * span)
     steps = (1,) if span > 2.2 else (1, 3) if span > 1.2 else (1, 2, 5)
-    ticks = [step * 10.0**power for power in range(math.floor(low) - 1, math.ceil(high) + 3) for step in steps]
+    ticks = [
+        step * 10.0**power for power in range(math.floor(low) - 1, math.ceil(high) + 3) for step in steps
+    ]
     ticks = [tick for tick in ticks if limits[0] <= tick <= limits[1]]
     axis.set_ticks(ticks, [text(tick) for tick in ticks])
     axis.set_ticks([], minor=True)
@@ -63,7 +65,13 @@ def _seconds(value: float) -> str:
 
 def _legend(figure: Figure, handles: dict[str, Any]) -> None:
     columns = max(1, min(5, 60 // (max(len(label(name)) for name in handles) + 5)))
-    figure.legend(list(handles.values()), list(map(label, handles)), loc="outside lower center", ncols=columns, handletextpad=0.2)
+    figure.legend(
+        list(handles.values()),
+        list(map(label, handles)),
+        loc="outside lower center",
+        ncols=columns,
+        handletextpad=0.2,
+    )
 
 
 @drawing("svg", "png")
@@ -74,7 +82,9 @@ def overview(run: Run, workloads: list[str]) -> tuple[Figure, str, str]:
     for offset, impl in zip(np.linspace(-0.3, 0.3, len(impls)), impls, strict=True):
         for place, workload in enumerate(workloads):
             if gain := versus(run, workload, impl, baseline):
-                (handles[impl],) = axes.plot(gain.value, place + offset, linestyle="", markersize=6, **style(run, impl))
+                (handles[impl],) = axes.plot(
+                    gain.value, place + offset, linestyle="", markersize=6, **style(run, impl)
+                )
                 axes.hlines(place + offset, gain.low, gain.high, color=style(run, impl)["color"])
                 extremes.append(gain.value)
     for place in range(0, len(workloads), 2):
@@ -85,7 +95,11 @@ def overview(run: Run, workloads: list[str]) -> tuple[Figure, str, str]:
     axes.set_yticks(range(len(workloads)), map(label, workloads))
     axes.set_xlabel(f"speed relative to {label(baseline)} (right is faster)")
     _legend(figure, handles)
-    return figure, "overview", "Speed-ups with their 95% intervals, which are often narrower than the markers."
+    return (
+        figure,
+        "overview",
+        "Speed-ups with their 95% intervals, which are often narrower than the markers.",
+    )
 
 
 @drawing("svg", "png")
@@ -95,13 +109,23 @@ def times(run: Run, workload: str) -> tuple[Figure, str, str]:
     figure = Figure((WIDTH, 0.9 + 0.3 * len(order)))
     axes, every_call = figure.subplots(), []
     for place, impl in enumerate(order):
-        time, calls = stats.time_of(rows[impl].rounds), [call for calls in rows[impl].rounds for call in calls]
+        time, calls = (
+            stats.time_of(rows[impl].rounds),
+            [call for calls in rows[impl].rounds for call in calls],
+        )
         colour = style(run, impl)["color"]
         axes.plot(calls, np.full(len(calls), place + 0.3), "|", color=colour, alpha=0.35, markersize=4)
         axes.plot([time.low, time.high], [place, place], color=colour, linewidth=2)
         axes.plot(time.value, place, markersize=6, **style(run, impl))
         end = time.high if time.has_interval else time.value
-        axes.annotate(units.duration(time.value), (end, place), (8, 0), textcoords="offset points", va="center", fontsize=9)
+        axes.annotate(
+            units.duration(time.value),
+            (end, place),
+            (8, 0),
+            textcoords="offset points",
+            va="center",
+            fontsize=9,
+        )
         every_call += calls
     axes.set_xscale("log")
     axes.set(xlim=_log_axis(axes.xaxis, every_call, _seconds, room_after=0.16), ylim=(len(order) - 0.4, -0.6))
@@ -117,19 +141,32 @@ def sweep(run: Run, kind: str) -> tuple[Figure, str, str]:
     figure = Figure((WIDTH, 4))
     axes, handles, values = figure.subplots(), {}, []
     for impl in run.builds:
-        found = {x: stats.time_of(row.rounds) for x, name in points.items() if (row := run.timed_rows(name).get(impl))}
+        found = {
+            x: stats.time_of(row.rounds)
+            for x, name in points.items()
+            if (row := run.timed_rows(name).get(impl))
+        }
         if found:
-            middle, low, high = ([getattr(time, key) for time in found.values()] for key in ("value", "low", "high"))
+            middle, low, high = (
+                [getattr(time, key) for time in found.values()] for key in ("value", "low", "high")
+            )
             (handles[impl],) = axes.plot(list(found), middle, markersize=5, **style(run, impl))
             axes.fill_between(list(found), low, high, color=style(run, impl)["color"], alpha=0.2, linewidth=0)
             values += middle
     axes.set(xscale="log", yscale="log", ylabel="time per sample (lower is faster)")
-    axes.set(ylim=_log_axis(axes.yaxis, values, _seconds), xlabel="hidden width" if kind == "width" else "batch size")
+    axes.set(
+        ylim=_log_axis(axes.yaxis, values, _seconds),
+        xlabel="hidden width" if kind == "width" else "batch size",
+    )
     axes.set_xticks(list(points), map(str, points))
     axes.set_xticks([], minor=True)
     _legend(figure, handles)
     fixed = "batches of 32" if kind == "width" else "hidden width 128"
-    return figure, f"{kind}-sweep", f"Training on inputs with no zeros, in float32, with {fixed}. Bands are 95% intervals."
+    return (
+        figure,
+        f"{kind}-sweep",
+        f"Training on inputs with no zeros, in float32, with {fixed}. Bands are 95% intervals.",
+    )
 
 
 @drawing("svg", "png")
@@ -140,10 +177,22 @@ def race(run: Run, workload: str, target: float) -> tuple[Figure, str, str]:
         for attempt in row.attempts:
             if curve := attempt.curve[1:]:
                 seconds, accuracy = np.array(curve).T
-                (handles[impl],) = axes.plot(seconds, 100 * accuracy, linewidth=1, alpha=0.8, markevery=[-1], markersize=5, **style(run, impl))
+                (handles[impl],) = axes.plot(
+                    seconds,
+                    100 * accuracy,
+                    linewidth=1,
+                    alpha=0.8,
+                    markevery=[-1],
+                    markersize=5,
+                    **style(run, impl),
+                )
                 points += curve
     axes.axhline(100 * target, color="black", linestyle="--", linewidth=1)
     axes.set(xscale="log", xlabel="training time", ylabel="test accuracy (%)")
     axes.set_xlim(_log_axis(axes.xaxis, [seconds for seconds, _ in points], _seconds))
     _legend(figure, handles)
-    return figure, f"accuracy-{file_stem(workload)}", "A line for each seed, with a marker where it stopped. The dashes are the target."
+    return (
+        figure,
+        f"accuracy-{file_stem(workload)}",
+        "A line for each seed, with a marker where it stopped. The dashes are the target.",
+    )

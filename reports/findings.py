@@ -44,7 +44,10 @@ def headlines(run: Run) -> Iterator[str]:
         yield f"{sentence}: {conditions(run, workload)}."
     if failed := list(dict.fromkeys(row.impl for row in run.rows if row.status in FAULTS)):
         names = listed(failed) if len(failed) <= 5 else counted(len(failed), "implementation")
-        yield f"{names} failed, and so {'has' if len(failed) == 1 else 'have'} no time there: the tables say why."
+        yield (
+            f"{names} failed, and so {'has' if len(failed) == 1 else 'have'} no time there: "
+            "the tables say why."
+        )
 
 
 def _tie(estimate: Estimate) -> str:
@@ -62,26 +65,34 @@ def _range(run: Run, impl: str, other: str) -> str | None:
     least, most = (pick(gains, key=lambda name: gains[name].value) for pick in (min, max))
     if len(gains) == 1:
         return f"{impl} is {ratio(gains[most])} as fast as {other} on {most}{_tie(gains[most])}."
-    sentence = f"{impl} is from {ratio(gains[least])} ({least}) to {ratio(gains[most])} ({most}) as fast as {other}"
+    sentence = (
+        f"{impl} is from {ratio(gains[least])} ({least}) to {ratio(gains[most])} ({most}) as fast as {other}"
+    )
     tallies = {
         "faster": sum(gain.low > 1 for gain in gains.values()),
         "tied": sum(gain.is_tie for gain in gains.values()),
         "slower": sum(gain.high < 1 for gain in gains.values()),
     }
-    verdicts = [f"{word} on {'all ' * (count == len(gains))}{count}" for word, count in tallies.items() if count]
+    verdicts = [
+        f"{word} on {'all ' * (count == len(gains))}{count}" for word, count in tallies.items() if count
+    ]
     return f"{sentence}: {listed(verdicts)}." if verdicts else f"{sentence}."
 
 
 def same_machine_code(run: Run, impl: str, other: str) -> bool:
     builds = [run.builds.get(name) for name in (impl, other)]
-    return bool(builds[0] and builds[1] and builds[0].code_hashes and builds[0].code_hashes == builds[1].code_hashes)
+    return bool(
+        builds[0] and builds[1] and builds[0].code_hashes and builds[0].code_hashes == builds[1].code_hashes
+    )
 
 
 def beliefs(run: Run) -> dict[str, list[str]]:
     """Answers by question. A question that this run cannot answer is left out."""
     assembly = _range(run, "c-asm", "c-O3")
     if assembly and same_machine_code(run, "c-asm", "c-O3"):
-        assembly = f"No. The two builds are the same machine code, so any gap between them is noise. {assembly}"
+        assembly = (
+            f"No. The two builds are the same machine code, so any gap between them is noise. {assembly}"
+        )
     elif assembly:
         assembly = f"The two builds differ in machine code. {assembly}"
     answers = {
@@ -96,7 +107,11 @@ def beliefs(run: Run) -> dict[str, list[str]]:
 
 
 def _swept(run: Run, kind: str, impl: str) -> dict[int, Estimate]:
-    return {value: gain for value, name in sweep_workloads(run, kind).items() if (gain := versus(run, name, impl, "numpy"))}
+    return {
+        value: gain
+        for value, name in sweep_workloads(run, kind).items()
+        if (gain := versus(run, name, impl, "numpy"))
+    }
 
 
 def _trend(run: Run, impl: str) -> str | None:
@@ -104,8 +119,17 @@ def _trend(run: Run, impl: str) -> str | None:
     if len(gains) < 2:
         return None
     narrow, wide = gains[min(gains)], gains[max(gains)]
-    verdict = "it grows" if wide.low > narrow.high else "it shrinks" if wide.high < narrow.low else "no change can be told"
-    return f"For {impl}, {verdict}: {ratio(narrow)} as fast as numpy at hidden width {min(gains)}, and {ratio(wide)} at {max(gains)}."
+    verdict = (
+        "it grows"
+        if wide.low > narrow.high
+        else "it shrinks"
+        if wide.high < narrow.low
+        else "no change can be told"
+    )
+    return (
+        f"For {impl}, {verdict}: {ratio(narrow)} as fast as numpy at hidden width {min(gains)}, "
+        f"and {ratio(wide)} at {max(gains)}."
+    )
 
 
 def _crossing(run: Run, kind: str) -> str | None:
@@ -117,12 +141,16 @@ def _crossing(run: Run, kind: str) -> str | None:
         return f"numpy is ahead of c-O3 at every {axis} tried, from {min(gains)} to {max(gains)}."
     if max(not_behind) == max(gains):
         return f"numpy is not ahead of c-O3 even at {axis} {max(gains)}."
-    return f"numpy is ahead of c-O3 from {axis} {min(value for value in gains if value > max(not_behind))} on."
+    return (
+        f"numpy is ahead of c-O3 from {axis} {min(value for value in gains if value > max(not_behind))} on."
+    )
 
 
 def median_interval_width(run: Run) -> float | None:
     baseline = run.plan.baseline
-    gains = [gain for impl in run.builds if impl != baseline for gain in _across(run, impl, baseline).values()]
+    gains = [
+        gain for impl in run.builds if impl != baseline for gain in _across(run, impl, baseline).values()
+    ]
     widths = [(gain.high - gain.low) / gain.value for gain in gains if gain.has_interval]
     return statistics.median(widths) if widths else None
 
@@ -130,26 +158,52 @@ def median_interval_width(run: Run) -> float | None:
 def warnings(run: Run) -> Iterator[str]:
     plan, environment = run.plan, run.environment
     if not run.finished:
-        yield f"This run stopped after {len(run.rounds)} of {plan.rounds} rounds. `mlpbench run --resume` completes it."
+        yield (
+            f"This run stopped after {len(run.rounds)} of {plan.rounds} rounds. "
+            "`mlpbench run --resume` completes it."
+        )
     if 0 < len(run.rounds) < stats.MIN_ROUNDS:
-        yield f"A 95% interval needs {stats.MIN_ROUNDS} rounds, and this run has {len(run.rounds)}. None is given, and no two are ranked apart."
+        yield (
+            f"A 95% interval needs {stats.MIN_ROUNDS} rounds, and this run has {len(run.rounds)}. "
+            "None is given, and no two are ranked apart."
+        )
     if same_machine_code(run, "c-asm", "c-O3"):
         control = _across(run, "c-asm", "c-O3")
-        if apart := [f"{ratio(gain)} on {name}" for name, gain in control.items() if gain.has_interval and not gain.is_tie]:
+        if apart := [
+            f"{ratio(gain)} on {name}"
+            for name, gain in control.items()
+            if gain.has_interval and not gain.is_tie
+        ]:
             yield (
-                f"The noise control is not a tie: c-asm and c-O3 are the same machine code, yet measured {listed(apart)}. "
+                "The noise control is not a tie: c-asm and c-O3 are the same machine code, "
+                f"yet measured {listed(apart)}. "
                 "Chance does that to one interval in 25. Distrust differences of that size."
             )
     if (width := median_interval_width(run)) and width > WIDE_INTERVAL:
-        yield f"The machine was noisy: the median interval is {width:.0%} wide. More --rounds would narrow it."
+        yield (
+            f"The machine was noisy: the median interval is {width:.0%} wide. More --rounds would narrow it."
+        )
     if run.load_before > environment.cores - plan.threads + 0.5:
-        yield f"The machine was busy at the start: load {number(run.load_before, 2)} on {counted(environment.cores, 'core')}."
+        yield (
+            f"The machine was busy at the start: load {number(run.load_before, 2)} on "
+            f"{counted(environment.cores, 'core')}."
+        )
     if environment.blas_variables:
         setting = listed([f"{name}={value}" for name, value in environment.blas_variables.items()])
-        yield f"The environment sets {setting}, which can hold NumPy to a slower kernel. Unset it for a fair baseline."
+        yield (
+            f"The environment sets {setting}, which can hold NumPy to a slower kernel. "
+            "Unset it for a fair baseline."
+        )
     if over := list(dict.fromkeys(row.impl for row in run.rows if row.busy_cores > plan.threads + 0.3)):
         yield f"{listed(over)} kept more than {counted(plan.threads, 'core')} busy."
-    if run.rounds and (lacking := [w.name for w in plan.workloads if plan.baseline not in run.timed_rows(w.name)]):
-        yield f"The baseline {plan.baseline} has no time on {listed(lacking)}, so there are no speed-ups there."
-    if any(checkout and checkout.dirty for checkout in (environment.mlpbench_git, environment.working_directory_git)):
+    if run.rounds and (
+        lacking := [w.name for w in plan.workloads if plan.baseline not in run.timed_rows(w.name)]
+    ):
+        yield (
+            f"The baseline {plan.baseline} has no time on {listed(lacking)}, so there are no speed-ups there."
+        )
+    if any(
+        checkout and checkout.dirty
+        for checkout in (environment.mlpbench_git, environment.working_directory_git)
+    ):
         yield "The source tree had changes that were not committed, so its commit does not name what ran."

@@ -25,7 +25,9 @@ def colour_limit(values: Array) -> float:
 
 
 @drawing("png")
-def weight_grid(weights: Array, shape: tuple[int, int] | None, first: int, limit: float, stem: str, title: str) -> tuple[Figure, str, str]:
+def weight_grid(
+    weights: Array, shape: tuple[int, int] | None, first: int, limit: float, stem: str, title: str
+) -> tuple[Figure, str, str]:
     """`weights` is [inputs][neurons], and `first` is the number of its first neuron."""
     neurons = weights.shape[1]
     scale = {"cmap": DIVERGING, "vmin": -limit, "vmax": limit, "interpolation": "nearest"}
@@ -62,7 +64,9 @@ def thumbnail(pixels: Array, caption: str) -> Picture:
 
 
 def weight_thumbnail(weights: Array, caption: str) -> Picture:
-    return thumbnail(colormaps[DIVERGING](0.5 + weights / (2 * colour_limit(weights)), bytes=True)[..., :3], caption)
+    return thumbnail(
+        colormaps[DIVERGING](0.5 + weights / (2 * colour_limit(weights)), bytes=True)[..., :3], caption
+    )
 
 
 @drawing("png")
@@ -106,7 +110,15 @@ def confusion_matrix(counts: Array) -> tuple[Figure, str, str]:
         axes.set(xticks=range(len(counts)), yticks=range(len(counts)))
         for label, predicted in zip(*np.nonzero(counts), strict=True):
             colour = "white" if shades[label, predicted] > 0.6 * shades.max() else "black"
-            axes.text(float(predicted), float(label), str(counts[label, predicted]), ha="center", va="center", fontsize=8, color=colour)
+            axes.text(
+                float(predicted),
+                float(label),
+                str(counts[label, predicted]),
+                ha="center",
+                va="center",
+                fontsize=8,
+                color=colour,
+            )
     return figure, "confusion_matrix", "Rows by label and prediction, shaded on a logarithmic scale."
 
 
@@ -120,8 +132,14 @@ def confident_mistakes(scored: Evaluation, shape: tuple[int, int]) -> tuple[Figu
         axes.set_axis_off()
     for axes, row in zip(grid, worst, strict=False):
         axes.imshow(scored.rows.values[row].reshape(shape), cmap="gray_r")
-        axes.set_title(f"{scored.rows.labels[row]} as {scored.predicted[row]} ({sureness[row]:.2f})", fontsize=9)
-    return figure, "confident_mistakes", "The most confident mistakes: the label, the prediction, and the output behind it."
+        axes.set_title(
+            f"{scored.rows.labels[row]} as {scored.predicted[row]} ({sureness[row]:.2f})", fontsize=9
+        )
+    return (
+        figure,
+        "confident_mistakes",
+        "The most confident mistakes: the label, the prediction, and the output behind it.",
+    )
 
 
 @drawing("png")
@@ -133,7 +151,11 @@ def decision_surface(model: SavedModel, scored: Evaluation | None) -> tuple[Figu
     outputs = formulas.outputs(model.net, model.params, grid.reshape(-1, 2))
     single = outputs.shape[1] == 1
     surface = (outputs if single else formulas.classes(outputs)).reshape(grid.shape[:2])
-    scale = {"cmap": DIVERGING, "vmin": 0, "vmax": 1} if single else {"cmap": "turbo", "vmin": -0.5, "vmax": outputs.shape[1] - 0.5}
+    scale = (
+        {"cmap": DIVERGING, "vmin": 0, "vmax": 1}
+        if single
+        else {"cmap": "turbo", "vmin": -0.5, "vmax": outputs.shape[1] - 0.5}
+    )
     figure = Figure((5.4, 4.4))
     axes = figure.subplots()
     figure.colorbar(axes.pcolormesh(across, up, surface, **scale), label="output" if single else "class")  # type: ignore[arg-type]
@@ -142,4 +164,8 @@ def decision_surface(model: SavedModel, scored: Evaluation | None) -> tuple[Figu
     if scored:
         axes.scatter(*points.T, c=scored.rows.labels[:500], s=70, edgecolors="white", linewidths=1.5, **scale)  # type: ignore[arg-type]
     axes.set(xlabel="first input", ylabel="second input")
-    return figure, "decision_surface", "The network's answer everywhere, with the data's rows in the colours of their labels."
+    return (
+        figure,
+        "decision_surface",
+        "The network's answer everywhere, with the data's rows in the colours of their labels.",
+    )

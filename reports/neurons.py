@@ -36,7 +36,8 @@ def hidden_layers(model: SavedModel, rows: Split) -> list[HiddenLayer]:
         trace = traces[layer]
         class_means = np.array([trace.outputs[rows.labels == label].mean(axis=0) for label in labels])
         favourites = labels[np.argsort(-class_means, axis=0, kind="stable")[:FAVOURITES]]
-        exciting = np.argsort(-trace.sums.T, axis=1)[:, :EXAMPLES]  # sums still differ where activations saturate
+        # By the sums, which still differ where the activations saturate.
+        exciting = np.argsort(-trace.sums.T, axis=1)[:, :EXAMPLES]
         layers.append(HiddenLayer(favourites.T, exciting, votes, _states(net.activations[layer], trace)))
         votes = model.params.weights[layer] * trace.derivatives.mean(axis=0) @ votes  # at the mean slopes
     return layers[::-1]
@@ -47,6 +48,8 @@ def _states(activation: str, trace: formulas.Trace) -> list[str]:
         saturated = (trace.derivatives < FLAT * STEEPEST[activation]).mean(axis=0) >= MOSTLY
         dead = ~saturated & (np.ptp(trace.sums, axis=0) == 0)
     else:
-        dead = (np.ptp(trace.sums, axis=0) == 0) | ((trace.sums.max(axis=0) <= 0) & (activation != "identity"))
+        dead = (np.ptp(trace.sums, axis=0) == 0) | (
+            (trace.sums.max(axis=0) <= 0) & (activation != "identity")
+        )
         saturated = np.zeros_like(dead)
     return list(map(str, np.where(dead, "dead", np.where(saturated, "saturated", "active"))))

@@ -11,7 +11,19 @@ from mlpbench.harness import compare
 from mlpbench.harness.record import Run
 from mlpbench.impls.registry import BUILT_IN
 from mlpbench.reports import findings, sections, units
-from mlpbench.reports.document import Block, Bullets, Code, Heading, Links, Paragraph, Picture, Table, file_stem, write_page, write_pictures
+from mlpbench.reports.document import (
+    Block,
+    Bullets,
+    Code,
+    Heading,
+    Links,
+    Paragraph,
+    Picture,
+    Table,
+    file_stem,
+    write_page,
+    write_pictures,
+)
 from mlpbench.reports.table import as_csv, results, versus
 
 
@@ -36,20 +48,41 @@ def _several(runs: list[Run], tables: list[pd.DataFrame]) -> Iterator[Block]:
     yield Table(
         ["Run", "Machine", "Profile", "Baseline", "Threads", "Started"],
         [
-            [title, f"{run.environment.cpu}, {run.environment.vectors}", run.plan.profile, run.plan.baseline, str(run.plan.threads), run.started]
+            [
+                title,
+                f"{run.environment.cpu}, {run.environment.vectors}",
+                run.plan.profile,
+                run.plan.baseline,
+                str(run.plan.threads),
+                run.started,
+            ]
             for title, run in zip(titles, runs, strict=True)
         ],
     )
     for workload in dict.fromkeys(name for run in runs for name in findings.main_workloads(run)):
         columns = [
-            {row.impl: row.status if pd.isna(row.rank) else f"{units.duration(row.seconds_per_sample)}, {sections.speedup_text(row)}" for row in sections.rows_of(table, workload)}
+            {
+                row.impl: row.status
+                if pd.isna(row.rank)
+                else f"{units.duration(row.seconds_per_sample)}, {sections.speedup_text(row)}"
+                for row in sections.rows_of(table, workload)
+            }
             for table in tables
         ]
         impls = dict.fromkeys(impl for column in columns for impl in column)
         yield Heading(workload, 3)
-        yield Table(["Implementation", *titles], [[impl, *(column.get(impl, "not run") for column in columns)] for impl in impls])
-        (first_title, first), *others = [(title, run) for title, run in zip(titles, runs, strict=True) if workload in run.data]
-        unlike = [f"{title} did not do the same work as {first_title}: {why}." for title, run in others if (why := compare.unlike(first, run, workload))]
+        yield Table(
+            ["Implementation", *titles],
+            [[impl, *(column.get(impl, "not run") for column in columns)] for impl in impls],
+        )
+        (first_title, first), *others = [
+            (title, run) for title, run in zip(titles, runs, strict=True) if workload in run.data
+        ]
+        unlike = [
+            f"{title} did not do the same work as {first_title}: {why}."
+            for title, run in others
+            if (why := compare.unlike(first, run, workload))
+        ]
         if unlike:
             yield Bullets(unlike, "warnings")
     for title, run in zip(titles, runs, strict=True):
@@ -58,11 +91,19 @@ def _several(runs: list[Run], tables: list[pd.DataFrame]) -> Iterator[Block]:
             if isinstance(block, Heading):
                 yield replace(block, level=block.level + 1)
             else:
-                yield replace(block, stem=f"{title.lower().replace(' ', '-')}-{block.stem}") if isinstance(block, Picture) else block
+                yield (
+                    replace(block, stem=f"{title.lower().replace(' ', '-')}-{block.stem}")
+                    if isinstance(block, Picture)
+                    else block
+                )
 
 
 def _write_feedback(run: Run, table: pd.DataFrame, folder: Path) -> list[Block]:
-    pages = {impl.name: f"feedback/{file_stem(impl.name)}.html" for impl in run.plan.impls if impl.is_file and impl.name in run.builds}
+    pages = {
+        impl.name: f"feedback/{file_stem(impl.name)}.html"
+        for impl in run.plan.impls
+        if impl.is_file and impl.name in run.builds
+    }
     for impl, page in pages.items():
         write_page(folder / page, f"Feedback on {impl}", list(_feedback(run, table, impl)))
     return [Heading("Feedback on each file"), Links(pages)] if pages else []
@@ -75,7 +116,10 @@ def _feedback(run: Run, table: pd.DataFrame, impl: str) -> Iterator[Block]:
     if built.status != "ok":
         yield Bullets([f"{built.status}: {built.reason}"], "warnings")
         yield from [Code(built.details)] * bool(built.details)
-        yield Paragraph(f"To see this again, run `mlpbench check --seed {run.plan.seed}` on the file. For C, --sanitize finds memory errors.")
+        yield Paragraph(
+            f"To see this again, run `mlpbench check --seed {run.plan.seed}` on the file. For C, "
+            "--sanitize finds memory errors."
+        )
         return
     yield Paragraph(f"It agreed with the reference on all {built.cases} small cases that it ran.")
     if built.declined:
@@ -88,12 +132,20 @@ def _feedback(run: Run, table: pd.DataFrame, impl: str) -> Iterator[Block]:
             yield Heading(f"{workload}: {findings.conditions(run, workload)}", 3)
             if pd.isna(own.rank):
                 yield Bullets([sections.untimed_text(own)], "warnings")
-                yield from (Code(row.details) for row in run.rows if (row.workload, row.impl) == (workload, impl) and row.details)
+                yield from (
+                    Code(row.details)
+                    for row in run.rows
+                    if (row.workload, row.impl) == (workload, impl) and row.details
+                )
                 continue
             rank = sections.rank_text(own, rows).replace("=", " (shared)")
             yield Paragraph(
-                f"{units.duration(own.seconds_per_sample)} per sample: rank {rank} of {len(run.timed_rows(workload))}, built-ins included. "
+                f"{units.duration(own.seconds_per_sample)} per sample: "
+                f"rank {rank} of {len(run.timed_rows(workload))}, built-ins included. "
                 f"Its result is {own.distance:.0e} from the reference."
             )
             gains = {row.impl: versus(run, workload, impl, row.impl) for row in rows if row.impl in BUILT_IN}
-            yield Table(["Against", "Its speed-up"], [[name, units.ratio(gain) + " tie" * gain.is_tie] for name, gain in gains.items() if gain])
+            yield Table(
+                ["Against", "Its speed-up"],
+                [[name, units.ratio(gain) + " tie" * gain.is_tie] for name, gain in gains.items() if gain],
+            )

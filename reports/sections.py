@@ -56,9 +56,14 @@ def untimed_text(row: Any) -> str:
 
 
 def data_sentence(run: Run) -> str:
-    sets = {facts.name: facts for name, facts in run.data.items() if run.workload(name).data.source not in ("table", "random")}
+    sets = {
+        facts.name: facts
+        for name, facts in run.data.items()
+        if run.workload(name).data.source not in ("table", "random")
+    }
     described = [
-        f"{name} ({'; '.join([f'{facts.train_rows:,} training and {facts.test_rows:,} test images', *facts.notes])})"
+        f"{name} "
+        f"({'; '.join([f'{facts.train_rows:,} training and {facts.test_rows:,} test images', *facts.notes])})"
         for name, facts in sets.items()
     ]
     return f"Images: {units.listed(described)}." if described else ""
@@ -66,24 +71,33 @@ def data_sentence(run: Run) -> str:
 
 def _opening(run: Run, workloads: list[str]) -> Iterator[Block]:
     yield Heading("Findings")
-    yield Bullets(list(findings.headlines(run)) or ["No two implementations were timed on one workload."], "findings")
+    yield Bullets(
+        list(findings.headlines(run)) or ["No two implementations were timed on one workload."], "findings"
+    )
     width = findings.median_interval_width(run)
     yield Paragraph(
-        f"Brackets hold 95% intervals from {counted(len(run.rounds), 'paired round')}, each in fresh processes"
-        f"{f'; the median interval is {width:.1%} wide' if width else ''}. Every timed result was checked against the "
-        f"reference. Measured on {run.environment.cpu} with {run.environment.vectors}, on {run.started[:10]}, "
+        f"Brackets hold 95% intervals from {counted(len(run.rounds), 'paired round')}, "
+        "each in fresh processes"
+        f"{f'; the median interval is {width:.1%} wide' if width else ''}. "
+        "Every timed result was checked against the "
+        f"reference. Measured on {run.environment.cpu} with {run.environment.vectors}, "
+        f"on {run.started[:10]}, "
         f"with the {run.plan.profile} profile. {data_sentence(run)}"
     )
     if warnings := list(findings.warnings(run)):
         yield Bullets([f"Warning: {warning}" for warning in warnings], "warnings")
-    compared = [name for name in workloads if run.plan.baseline in (rows := run.timed_rows(name)) and len(rows) > 1]
+    compared = [
+        name for name in workloads if run.plan.baseline in (rows := run.timed_rows(name)) and len(rows) > 1
+    ]
     if len(compared) > 1 and len(run.builds) <= MOST_IN_OVERVIEW:
         yield figures.overview(run, compared)
 
 
 def _beliefs(run: Run, table: pd.DataFrame) -> Iterator[Block]:
     answers = findings.beliefs(run)
-    on_mnist = [w.name for w in run.plan.workloads if w.training and w.data.source in ("mnist", "mnist-sample")]
+    on_mnist = [
+        w.name for w in run.plan.workloads if w.training and w.data.source in ("mnist", "mnist-sample")
+    ]
     timed = table[table["workload"].isin(on_mnist) & table["rank"].notna()]
     if answers or len(timed):
         yield Heading("The usual beliefs")
@@ -93,11 +107,16 @@ def _beliefs(run: Run, table: pd.DataFrame) -> Iterator[Block]:
     if len(timed):
         yield Heading("How long would 1,000 MNIST epochs take?", 3)
         yield Paragraph("Projected, not measured: the time per sample, times 60,000 images, times 1,000.")
-        projected = timed.pivot(index="impl", columns="workload", values="seconds_per_sample") * PROJECTED_SAMPLES
+        projected = (
+            timed.pivot(index="impl", columns="workload", values="seconds_per_sample") * PROJECTED_SAMPLES
+        )
         projected = projected.sort_values(list(projected.columns))
         yield Table(
             ["Implementation", *(f"{name} (projected)" for name in projected.columns)],
-            [[impl, *("none" if math.isnan(s) else duration(s, 2) for s in seconds)] for impl, *seconds in projected.itertuples()],
+            [
+                [impl, *("none" if math.isnan(s) else duration(s, 2) for s in seconds)]
+                for impl, *seconds in projected.itertuples()
+            ],
         )
 
 
@@ -109,8 +128,16 @@ def race_table(run: Run, workload: str, table: pd.DataFrame) -> Table:
             times = [attempt.curve[-1][0] for attempt in attempts if attempt.reached]
             best = max(accuracy for attempt in attempts for _, accuracy in attempt.curve)
             out_of_time = any(attempt.curve[-1][0] > run.plan.race.budget_seconds for attempt in attempts)
-            limit = f"{run.plan.race.budget_seconds:g} s" if out_of_time else f"{max(a.epochs for a in attempts):,.0f} epochs"
-            median = f"missed within {limit}" if pd.isna(row.seconds_to_target) else duration(row.seconds_to_target)
+            limit = (
+                f"{run.plan.race.budget_seconds:g} s"
+                if out_of_time
+                else f"{max(a.epochs for a in attempts):,.0f} epochs"
+            )
+            median = (
+                f"missed within {limit}"
+                if pd.isna(row.seconds_to_target)
+                else duration(row.seconds_to_target)
+            )
             spread = f"{duration(min(times))} to {duration(max(times))}" if times else "none"
             lines.append([row.impl, median, spread, f"{len(times)} of {len(attempts)}", f"{best:.2%}"])
     return Table(["Implementation", "Median time", "Range", "Seeds that got there", "Best accuracy"], lines)
@@ -126,20 +153,29 @@ def _races(run: Run, table: pd.DataFrame) -> Iterator[Block]:
     for workload in raced_workloads(run):
         yield Heading(f"Time to {terms.accuracy * 100:g}% test accuracy on {workload}")
         yield Paragraph(
-            f"Training time alone: the clock stops for scoring. Each of {terms.seeds} seeds sets the initial weights "
+            "Training time alone: the clock stops for scoring. "
+            f"Each of {terms.seeds} seeds sets the initial weights "
             f"and the order of the rows, and has a budget of {terms.budget_seconds:g} s."
         )
         yield race_table(run, workload, table)
-        if any(len(attempt.curve) > 1 for row in run.timed_rows(workload).values() for attempt in row.attempts):
+        if any(
+            len(attempt.curve) > 1 for row in run.timed_rows(workload).values() for attempt in row.attempts
+        ):
             yield figures.race(run, workload, terms.accuracy)
 
 
 def _workload(run: Run, workload: str, rows: list[Any]) -> Iterator[Block]:
     definition, facts, timed = run.workload(workload), run.data[workload], run.timed_rows(workload)
     training = definition.training
-    how = f"batch {training.batch_size}, rate {training.learning_rate:g}, {counted(training.epochs, 'epoch')}" if training else "forward pass"
+    how = (
+        f"batch {training.batch_size}, rate {training.learning_rate:g}, {counted(training.epochs, 'epoch')}"
+        if training
+        else "forward pass"
+    )
     yield Heading(workload, 3)
-    yield Paragraph(f"{definition.network}; {how}; on {facts.name}. The whole work is {facts.samples:,} samples.")
+    yield Paragraph(
+        f"{definition.network}; {how}; on {facts.name}. The whole work is {facts.samples:,} samples."
+    )
     if timed:
         yield figures.times(run, workload)
 
@@ -158,31 +194,63 @@ def _workload(run: Run, workload: str, rows: list[Any]) -> Iterator[Block]:
             f"{row.accuracy:.1%}" if whole and training else "",
         ]
 
-    columns = ["Rank", "Implementation", "Time per sample", "Speed-up", "Peak memory", "Distance from reference", "Samples timed", "Final test accuracy"]
+    columns = [
+        "Rank",
+        "Implementation",
+        "Time per sample",
+        "Speed-up",
+        "Peak memory",
+        "Distance from reference",
+        "Samples timed",
+        "Final test accuracy",
+    ]
     yield Table(columns, list(map(line, rows)))
     yield from (Paragraph(f"{row.impl}: {row.note}.") for row in rows if row.note)
     if timed:
-        calls = [[impl, " | ".join(" ".join(number(s * 1e6, 4) for s in samples) for samples in row.rounds)] for impl, row in timed.items()]
-        yield Folded("Raw samples", [Table(["Implementation", heading := "µs per sample in each call; | ends a round"], calls, [heading])])
+        calls = [
+            [impl, " | ".join(" ".join(number(s * 1e6, 4) for s in samples) for samples in row.rounds)]
+            for impl, row in timed.items()
+        ]
+        yield Folded(
+            "Raw samples",
+            [
+                Table(
+                    ["Implementation", heading := "µs per sample in each call; | ends a round"],
+                    calls,
+                    [heading],
+                )
+            ],
+        )
 
 
 def _sweeps(run: Run) -> Iterator[Block]:
-    kinds = [kind for kind in catalogue.SWEEPS if any(map(run.timed_rows, findings.sweep_workloads(run, kind).values()))]
+    kinds = [
+        kind
+        for kind in catalogue.SWEEPS
+        if any(map(run.timed_rows, findings.sweep_workloads(run, kind).values()))
+    ]
     if kinds:
         yield Heading("Sweeps")
     yield from (figures.sweep(run, kind) for kind in kinds)
     if failed := [row for row in run.rows if catalogue.sweep_point(row.workload) and row.status != "ok"]:
-        yield Table(["Workload", "Implementation", "Why it has no time"], [[r.workload, r.impl, untimed_text(r)] for r in failed], ["Why it has no time"])
+        yield Table(
+            ["Workload", "Implementation", "Why it has no time"],
+            [[r.workload, r.impl, untimed_text(r)] for r in failed],
+            ["Why it has no time"],
+        )
 
 
 def _arithmetic(run: Run, timed: pd.DataFrame) -> Iterator[Block]:
     if timed.empty:
         return
     yield Heading("Use of the processor")
-    peaks = units.listed([f"{number(rate / 1e9)} in {dtype}" for dtype, rate in run.peak_flops.items()] or [""])
+    peaks = units.listed(
+        [f"{number(rate / 1e9)} in {dtype}" for dtype, rate in run.peak_flops.items()] or [""]
+    )
     yield Paragraph(
         (f"Doing nothing but multiply-adds, one core reaches these GFLOP/s: {peaks}. " if peaks else "")
-        + "The table gives useful GFLOP/s, and their share of that peak. Products with an input of zero are not counted "
+        + "The table gives useful GFLOP/s, and their share of that peak. "
+        "Products with an input of zero are not counted "
         "as useful, whether or not an implementation skips them."
     )
     workloads = list(timed["workload"].unique())
@@ -191,8 +259,15 @@ def _arithmetic(run: Run, timed: pd.DataFrame) -> Iterator[Block]:
     for row in rows:
         share = f" ({row.gflops_useful / row.gflops_peak:.0%})" if pd.notna(row.gflops_peak) else ""
         cells.setdefault(row.impl, {})[row.workload] = number(row.gflops_useful, 2) + share
-    yield Table(["Implementation", *workloads], [[impl, *(found.get(name, "") for name in workloads)] for impl, found in cells.items()])
-    if above := [f"{r.impl} on {r.workload} ({number(r.gflops_nominal)})" for r in rows if r.gflops_nominal > r.gflops_peak]:
+    yield Table(
+        ["Implementation", *workloads],
+        [[impl, *(found.get(name, "") for name in workloads)] for impl, found in cells.items()],
+    )
+    if above := [
+        f"{r.impl} on {r.workload} ({number(r.gflops_nominal)})"
+        for r in rows
+        if r.gflops_nominal > r.gflops_peak
+    ]:
         yield Paragraph(
             f"With the zeros counted, the nominal GFLOP/s exceed the peak for {units.listed(above)}. "
             "That lead comes from skipping work, and would vanish on data with no zeros: see dense-batch."
@@ -202,27 +277,49 @@ def _arithmetic(run: Run, timed: pd.DataFrame) -> Iterator[Block]:
 def _builds(run: Run, table: pd.DataFrame) -> Iterator[Block]:
     yield Heading("Builds and agreement")
     yield Paragraph(
-        "Each implementation was first checked on small, awkward cases. Drift is its largest distance from the reference "
-        "on any workload: the error in its change to the parameters, or in its outputs, relative to the right one."
+        "Each implementation was first checked on small, awkward cases. "
+        "Drift is its largest distance from the reference "
+        "on any workload: the error in its change to the parameters, or in its outputs, "
+        "relative to the right one."
     )
     lines, first = [], next(iter(findings.main_workloads(run)), run.plan.workloads[0].name)
     for impl, built in run.builds.items():
         if built.status != "ok":
             lines.append([impl, f"{built.status}: {built.reason}"])
             continue
-        twins = [other for other in run.builds if other != impl and findings.same_machine_code(run, impl, other)]
+        twins = [
+            other for other in run.builds if other != impl and findings.same_machine_code(run, impl, other)
+        ]
         code = built.code_hashes.get(run.workload(first).network.dtype, "")[:8]
-        drift, gain = table.loc[table["impl"] == impl, "distance"].max(), versus(run, first, impl, run.plan.baseline)
-        lines.append([
-            impl,
-            units.ratio(gain) if gain and impl != run.plan.baseline else "",
-            "" if pd.isna(drift) else f"{drift:.0e}",
-            code + (f", identical to {units.listed(twins[:3] + ['others'] * (len(twins) > 3))}" if twins else ""),
-            f"{built.cases}" + " (declined some)" * bool(built.declined),
-            duration(built.load_seconds, 2) if built.load_seconds > 0.05 else "",
-            f"{built.compiler}: {' '.join(built.flags)}" if built.compiler else "",
-        ])
-    columns = ["Implementation", f"Speed-up on {first}", "Drift", "Machine code", "Cases passed", "Build or import", "Compiler and flags"]
+        drift, gain = (
+            table.loc[table["impl"] == impl, "distance"].max(),
+            versus(run, first, impl, run.plan.baseline),
+        )
+        lines.append(
+            [
+                impl,
+                units.ratio(gain) if gain and impl != run.plan.baseline else "",
+                "" if pd.isna(drift) else f"{drift:.0e}",
+                code
+                + (
+                    f", identical to {units.listed(twins[:3] + ['others'] * (len(twins) > 3))}"
+                    if twins
+                    else ""
+                ),
+                f"{built.cases}" + " (declined some)" * bool(built.declined),
+                duration(built.load_seconds, 2) if built.load_seconds > 0.05 else "",
+                f"{built.compiler}: {' '.join(built.flags)}" if built.compiler else "",
+            ]
+        )
+    columns = [
+        "Implementation",
+        f"Speed-up on {first}",
+        "Drift",
+        "Machine code",
+        "Cases passed",
+        "Build or import",
+        "Compiler and flags",
+    ]
     yield Table(columns, lines, ["Machine code", "Compiler and flags"])
     for name, result in [*run.builds.items(), *((f"{row.impl} on {row.workload}", row) for row in run.rows)]:
         if result.details:
@@ -233,7 +330,11 @@ def _environment(run: Run) -> Iterator[Block]:
     environment, timed = run.environment, [row for row in run.rows if row.timed]
     pools = sorted({f"{name} {count}" for row in timed for name, count in row.thread_pools.items()})
     loads = [run.load_before, *(each.load for each in run.rounds)]
-    checkouts = {"mlpbench commit": environment.mlpbench_git, "Working directory's commit": environment.working_directory_git}
+    checkouts = {
+        "mlpbench commit": environment.mlpbench_git,
+        "Working directory's commit": environment.working_directory_git,
+    }
+    cores = max((row.cores for row in timed), default=0)
     facts = {
         "Processor": f"{environment.cpu}, {environment.vectors}, {counted(environment.cores, 'core')}",
         "Memory": f"{environment.memory_gigabytes} GB",
@@ -241,15 +342,23 @@ def _environment(run: Run) -> Iterator[Block]:
         "Python": environment.python,
         "Packages": ", ".join(f"{name} {version}" for name, version in environment.packages.items()),
         "BLAS": "; ".join(environment.blas) or "none found",
-        "Threads": f"{run.plan.threads} asked for; cores in force: {max((row.cores for row in timed), default=0)}; pools: {', '.join(pools) or 'none'}",
+        "Threads": f"{run.plan.threads} asked for; cores in force: {cores}; "
+        ""
+        ""
+        f"pools: {', '.join(pools) or 'none'}",
         "Load": f"{min(loads):.2f} to {max(loads):.2f}",
-        **{title: found.commit[:12] + " (with changes)" * found.dirty for title, found in checkouts.items() if found},
+        **{
+            title: found.commit[:12] + " (with changes)" * found.dirty
+            for title, found in checkouts.items()
+            if found
+        },
         "Seed": str(run.plan.seed),
         "Started": run.started,
     }
     yield Heading("Environment")
     yield Table(["Item", "Value"], [[*fact] for fact in facts.items()], ["Value"])
     yield Paragraph(
-        f"To repeat this run, give its folder to `mlpbench reproduce`. An interval needs {stats.MIN_ROUNDS} rounds, "
+        "To repeat this run, give its folder to `mlpbench reproduce`. "
+        f"An interval needs {stats.MIN_ROUNDS} rounds, "
         "and covers the noise within this run, not the differences between machines."
     )

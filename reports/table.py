@@ -12,12 +12,20 @@ from mlpbench.network.spec import layer_shapes
 
 COLUMNS = (
     *("workload", "impl", "status", "reason", "seconds_per_sample", "speedup", "speedup_low", "speedup_high"),
-    *("tie", "rank", "seconds_low", "seconds_high", "rounds", "timed_samples", "whole_samples", "checked_samples"),
-    *("distance", "loss", "accuracy", "memory_bytes", "prepare_seconds", "gflops_useful", "gflops_nominal"),
-    *("gflops_peak", "seconds_to_target", "seeds_reaching_target", "baseline", "dtype", "threads", "data"),
+    *("tie", "rank", "seconds_low", "seconds_high", "rounds"),
+    *("timed_samples", "whole_samples", "checked_samples", "distance", "loss", "accuracy"),
+    *("memory_bytes", "prepare_seconds", "gflops_useful", "gflops_nominal", "gflops_peak"),
+    *("seconds_to_target", "seeds_reaching_target", "baseline", "dtype", "threads", "data"),
     *("compiler", "flags", "code_hash", "note", "machine", "started"),
 )
-WHOLE_NUMBERS = ("rank", "rounds", "timed_samples", "checked_samples", "memory_bytes", "seeds_reaching_target")
+WHOLE_NUMBERS = (
+    "rank",
+    "rounds",
+    "timed_samples",
+    "checked_samples",
+    "memory_bytes",
+    "seeds_reaching_target",
+)
 
 
 def results(run: Run) -> pd.DataFrame:
@@ -49,7 +57,9 @@ def operations_per_sample(run: Run, workload: str, density: float) -> float:
 
 def seconds_to_target(row: Row) -> float:
     """The median over seeds, where a miss counts as never."""
-    times = pd.Series([attempt.curve[-1][0] if attempt.reached else math.inf for attempt in row.attempts], dtype=float)
+    times = pd.Series(
+        [attempt.curve[-1][0] if attempt.reached else math.inf for attempt in row.attempts], dtype=float
+    )
     return float(times.median()) if len(times) and math.isfinite(times.median()) else math.nan
 
 
@@ -74,13 +84,17 @@ def _measured(run: Run, row: Row) -> dict[str, Any]:
     time = stats.time_of(row.rounds)
     peak = run.peak_flops.get(run.workload(row.workload).network.dtype, math.nan)
     measured = {
-        **row.model_dump(include={"checked_samples", "distance", "loss", "accuracy", "memory_bytes", "prepare_seconds"}),
+        **row.model_dump(
+            include={"checked_samples", "distance", "loss", "accuracy", "memory_bytes", "prepare_seconds"}
+        ),
         "seconds_per_sample": time.value,
         "seconds_low": time.low,
         "seconds_high": time.high,
         "rounds": len(row.rounds),
         "timed_samples": row.samples,
-        "gflops_useful": operations_per_sample(run, row.workload, run.data[row.workload].density) / time.value / 1e9,
+        "gflops_useful": operations_per_sample(run, row.workload, run.data[row.workload].density)
+        / time.value
+        / 1e9,
         "gflops_nominal": operations_per_sample(run, row.workload, 1) / time.value / 1e9,
         "gflops_peak": peak * run.plan.threads / 1e9,
         "seconds_to_target": seconds_to_target(row),
@@ -95,6 +109,8 @@ def _measured(run: Run, row: Row) -> dict[str, Any]:
 def as_csv(table: pd.DataFrame) -> bytes:
     def inert(cell: object) -> object:
         """A spreadsheet would run a cell that starts like a formula."""
-        return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+        return (
+            f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+        )
 
     return table.astype(object).map(inert).to_csv(index=False, lineterminator="\n").encode(errors="replace")

@@ -14,7 +14,9 @@ def number(value: float, digits: int = 3) -> str:
 
 
 def duration(seconds: float, digits: int = 3) -> str:
-    size, unit = next((pair for pair in TIME_UNITS if seconds >= pair[0] * (2 if pair[0] > 1 else 0.9995)), TIME_UNITS[-1])
+    size, unit = next(
+        (pair for pair in TIME_UNITS if seconds >= pair[0] * (2 if pair[0] > 1 else 0.9995)), TIME_UNITS[-1]
+    )
     return f"{number(seconds / size, digits)} {unit}"
 
 

@@ -17,7 +17,13 @@ from mlpbench.network.params import Params, flatten, unflatten
 from mlpbench.network.spec import ACTIVATIONS, LOSSES, Array, Network
 
 MAIN = build.FOLDER / "driver.c"
-SANITIZERS = ("-O1", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-fno-omit-frame-pointer")
+SANITIZERS = (
+    "-O1",
+    "-g",
+    "-fsanitize=address,undefined",
+    "-fno-sanitize-recover=all",
+    "-fno-omit-frame-pointer",
+)
 UNSUPPORTED = 3
 
 
@@ -25,7 +31,9 @@ def sanitized(recipe: Recipe, dtype: str) -> Factory:
     """Under AddressSanitizer and UndefinedBehaviorSanitizer."""
     library = binding.open_library(build.library(recipe, dtype))
     # A file may have a main of its own, beside the functions of mlp.h.
-    checked = replace(recipe, flags=(*recipe.flags, *SANITIZERS, "-Dmain=mlp_unused_main"), through_assembly=False)
+    checked = replace(
+        recipe, flags=(*recipe.flags, *SANITIZERS, "-Dmain=mlp_unused_main"), through_assembly=False
+    )
     command = [str(build.program(checked, dtype, MAIN))]
 
     def create(net: Network, threads: int) -> Implementation:
@@ -51,15 +59,30 @@ class Driven:
     def prepare_predict(self, x: Array, out: Array) -> Predict:
         return lambda: self._call(x, out, None, 0, 1, 0.0)
 
-    def _call(self, x: Array, y: Array, order: Array | None, epochs: int, batch_size: int, rate: float) -> None:
+    def _call(
+        self, x: Array, y: Array, order: Array | None, epochs: int, batch_size: int, rate: float
+    ) -> None:
         net = self.net
-        counts = (len(net.activations), LOSSES.index(net.loss), net.bias, self.threads, len(self.flat), len(x))
-        header = struct.pack("9q3d", *counts, epochs, batch_size, order is not None, net.leaky_slope, net.elu_alpha, rate)
+        counts = (
+            len(net.activations),
+            LOSSES.index(net.loss),
+            net.bias,
+            self.threads,
+            len(self.flat),
+            len(x),
+        )
+        header = struct.pack(
+            "9q3d", *counts, epochs, batch_size, order is not None, net.leaky_slope, net.elu_alpha, rate
+        )
         numbers = [*net.sizes, *map(ACTIVATIONS.index, net.activations), *([] if order is None else order)]
         with tempfile.TemporaryDirectory() as folder:
             request, answer = Path(folder, "request"), Path(folder, "answer")
-            request.write_bytes(header + b"".join(a.tobytes() for a in (np.array(numbers, np.int32), self.flat, x, y)))
-            done = subprocess.run([*self.command, request, answer], capture_output=True, text=True, errors="replace")
+            request.write_bytes(
+                header + b"".join(a.tobytes() for a in (np.array(numbers, np.int32), self.flat, x, y))
+            )
+            done = subprocess.run(
+                [*self.command, request, answer], capture_output=True, text=True, errors="replace"
+            )
             if done.returncode == UNSUPPORTED:
                 raise Unsupported(answer.read_text(errors="replace"))
             if done.returncode or not answer.stat().st_size:

@@ -43,10 +43,14 @@ def total_loss(net: Network, layers: Layers, x: Any, y: Any) -> Any:
     return jnp.sum(log_normaliser) - jnp.sum(y * z)
 
 
-def sgd(net: Network, epochs: int, batch_size: int, layers: Layers, x: Any, y: Any, order: Any, rate: Any) -> Any:
+def sgd(
+    net: Network, epochs: int, batch_size: int, layers: Layers, x: Any, y: Any, order: Any, rate: Any
+) -> Any:
     def step(layers: Layers, rows: Any) -> tuple[Layers, None]:
         def scaled_loss(layers: Layers) -> Any:
-            batch = (data.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False) for data in (x, y))
+            batch = (
+                data.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False) for data in (x, y)
+            )
             return total_loss(net, layers, *batch) * (rate / rows.size)
 
         return jax.tree.map(jnp.subtract, layers, jax.grad(scaled_loss)(layers)), None
@@ -89,13 +93,17 @@ class Jax:
         real = np.dtype(self.net.dtype).type
         inputs, targets, file_order = self.to_device((x, y, np.arange(len(x), dtype=np.int32)))
         with jax.enable_x64(True):
-            lowered = jitted(sgd, self.net, epochs, batch_size).lower(self.layers, inputs, targets, file_order, real(0))
+            lowered = jitted(sgd, self.net, epochs, batch_size).lower(
+                self.layers, inputs, targets, file_order, real(0)
+            )
             compiled = lowered.compile()
 
         def train(order: Array | None, learning_rate: float) -> None:
             visits = file_order if order is None else order
             with jax.enable_x64(True):
-                self.layers = jax.block_until_ready(compiled(self.layers, inputs, targets, visits, real(learning_rate)))
+                self.layers = jax.block_until_ready(
+                    compiled(self.layers, inputs, targets, visits, real(learning_rate))
+                )
 
         return train
 

@@ -58,8 +58,12 @@ class Sklearn:
         return Params(self.model.coefs_, self.model.intercepts_)
 
     def fit(self, x: Array, y: Array, epochs: int, batch_size: int, learning_rate: float) -> None:
-        self.model.max_iter, self.model.batch_size, self.model.learning_rate_init = epochs, batch_size, learning_rate
-        with warnings.catch_warnings(), sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
+        self.model.max_iter, self.model.batch_size = epochs, batch_size
+        self.model.learning_rate_init = learning_rate
+        with (
+            warnings.catch_warnings(),
+            sklearn.config_context(assume_finite=True, skip_parameter_validation=True),
+        ):
             warnings.simplefilter("ignore", ConvergenceWarning)
             warnings.filterwarnings("error", "Training interrupted")  # it would swallow Ctrl-C
             try:

@@ -24,7 +24,9 @@ class Torch:
         ]
 
     def get_params(self) -> Params:
-        arrays: Any = [[None if tensor is None else tensor.detach().numpy() for tensor in layer] for layer in self.layers]
+        arrays: Any = [
+            [None if tensor is None else tensor.detach().numpy() for tensor in layer] for layer in self.layers
+        ]
         return Params(*zip(*arrays, strict=True))
 
     def activate(self, layer: int, z: Any) -> Any:
@@ -85,7 +87,10 @@ class Torch:
                         if visits is None:
                             batch = inputs[part], targets[part]
                         else:
-                            batch = inputs.index_select(0, visits[part]), targets.index_select(0, visits[part])
+                            batch = (
+                                inputs.index_select(0, visits[part]),
+                                targets.index_select(0, visits[part]),
+                            )
                         self.step(tensors, *batch, learning_rate)
 
         return train

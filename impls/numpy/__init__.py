@@ -107,7 +107,9 @@ class Vectorised:
                 for _ in range(epochs):
                     for start in range(0, len(x), batch_size):
                         if order is None:
-                            self.step(x[start : start + batch_size], y[start : start + batch_size], learning_rate)
+                            self.step(
+                                x[start : start + batch_size], y[start : start + batch_size], learning_rate
+                            )
                         else:
                             rows = order[start : start + batch_size]
                             self.step(x.take(rows, axis=0), y.take(rows, axis=0), learning_rate)

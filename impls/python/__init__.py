@@ -90,7 +90,9 @@ class Layer:
         if self.biases is not None:
             self.biases = minus(self.biases, scale, deltas)
         if self.activation == "prelu":
-            self.alphas = minus(self.alphas, scale, [e * min(z, 0) for e, z in zip(errors, sums, strict=True)])
+            self.alphas = minus(
+                self.alphas, scale, [e * min(z, 0) for e, z in zip(errors, sums, strict=True)]
+            )
 
 
 class PurePython:
@@ -143,7 +145,9 @@ class PurePython:
 
     def set_params(self, params: Params) -> None:
         self.layers = []
-        for name, w, b, s in zip(self.net.activations, params.weights, params.biases, params.slopes, strict=True):
+        for name, w, b, s in zip(
+            self.net.activations, params.weights, params.biases, params.slopes, strict=True
+        ):
             alpha = self.net.elu_alpha if name == "elu" else self.net.leaky_slope
             alphas = [alpha] * w.shape[1] if s is None else s.tolist()
             self.layers.append(Layer(name, w.T.tolist(), None if b is None else b.tolist(), alphas))

@@ -40,7 +40,9 @@ class Implementation:
 
     def forward(self, x: np.ndarray) -> list[np.ndarray]:
         values = [x]
-        for name, weights, biases in zip(self.net.activations, self.params.weights, self.params.biases, strict=True):
+        for name, weights, biases in zip(
+            self.net.activations, self.params.weights, self.params.biases, strict=True
+        ):
             z = values[-1] @ weights
             values.append(activate(name, z if biases is None else z + biases))
         return values
@@ -61,7 +63,9 @@ class Implementation:
 
     # Preparing is not timed: compile and copy here. Only the functions that you return are timed.
 
-    def prepare_train(self, x: np.ndarray, y: np.ndarray, epochs: int, batch_size: int) -> Callable[..., None]:
+    def prepare_train(
+        self, x: np.ndarray, y: np.ndarray, epochs: int, batch_size: int
+    ) -> Callable[..., None]:
         def train(order: np.ndarray | None, learning_rate: float) -> None:
             visits = np.arange(len(x)) if order is None else order
             for _ in range(epochs):

@@ -33,6 +33,8 @@ def main() -> None:
     except MemoryError:
         complain("Error: out of memory. Use a smaller network, batch or data set.")
     except OSError as error:
-        cure = " Free some space and try again; an unfinished run continues with --resume." * (error.errno in (errno.ENOSPC, errno.EDQUOT))
+        cure = " Free some space and try again; an unfinished run continues with --resume." * (
+            error.errno in (errno.ENOSPC, errno.EDQUOT)
+        )
         complain(f"Error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}.{cure}")
     sys.exit(2)

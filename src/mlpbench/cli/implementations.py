@@ -26,21 +26,40 @@ def list_everything() -> None:
     reasons = {name: registry.why_unavailable(entry) for name, entry in registry.named().items()}
     show_table(
         ["Implementation", "What it is", "Here"],
-        [[name, registry.named()[name].about, f"unavailable: {why}" if why else "available"] for name, why in reasons.items()],
+        [
+            [name, registry.named()[name].about, f"unavailable: {why}" if why else "available"]
+            for name, why in reasons.items()
+        ],
     )
     say()
-    workloads = [[w.name, "-".join(map(str, w.network.sizes)), w.network.dtype, w.description] for w in catalogue.built_in().values()]
+    workloads = [
+        [w.name, "-".join(map(str, w.network.sizes)), w.network.dtype, w.description]
+        for w in catalogue.built_in().values()
+    ]
     for kind, values in catalogue.SWEEPS.items():
-        workloads.append([f"{kind}-sweep", "", "float32", f"dense-batch at each {kind} from {values[0]} to {values[-1]}"])
+        workloads.append(
+            [f"{kind}-sweep", "", "float32", f"dense-batch at each {kind} from {values[0]} to {values[-1]}"]
+        )
     show_table(["Workload", "Network", "Type", "What it is"], workloads)
 
 
 @commands.command()
 def check(
-    impls: Annotated[list[str] | None, typer.Argument(metavar="[X]...", help="Names, files or folders. Default: all.", show_default=False)] = None,
-    sanitize: Annotated[bool, typer.Option("--sanitize", help="Run C under AddressSanitizer and UBSan.")] = False,
-    seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="Repeat an earlier check's cases. Default: fresh ones.")] = None,
-    workload: Annotated[list[str] | None, typer.Option(metavar="W", help="For a file that supports only this workload's network.")] = None,
+    impls: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[X]...", help="Names, files or folders. Default: all.", show_default=False),
+    ] = None,
+    sanitize: Annotated[
+        bool, typer.Option("--sanitize", help="Run C under AddressSanitizer and UBSan.")
+    ] = False,
+    seed: Annotated[
+        int | None,
+        typer.Option(min=0, metavar="N", help="Repeat an earlier check's cases. Default: fresh ones."),
+    ] = None,
+    workload: Annotated[
+        list[str] | None,
+        typer.Option(metavar="W", help="For a file that supports only this workload's network."),
+    ] = None,
     cc: options.Compilers = None,
     cflags: options.Flags = None,
     timeout: options.Timeout = options.DEFAULT_TIMEOUT,
@@ -54,18 +73,28 @@ def check(
 
     choices = contenders.choose(impls or list(registry.named()), complain)
     entries = [choice.entry() for choice in contenders.matrix(choices, cc or [], cflags or [])]
-    if sanitize and not (entries := [entry for entry in entries if impls or isinstance(entry.code, build.Recipe)]):
+    if sanitize and not (
+        entries := [entry for entry in entries if impls or isinstance(entry.code, build.Recipe)]
+    ):
         raise InputError("--sanitize needs a C implementation")
     if sanitize and (others := [entry.name for entry in entries if not isinstance(entry.code, build.Recipe)]):
         complain(f"--sanitize applies to C alone. Checked without it: {', '.join(others)}")
-    workloads = tuple(found for name in workload or PROFILES["standard"].workloads for found in catalogue.find(name))
+    workloads = tuple(
+        found for name in workload or PROFILES["standard"].workloads for found in catalogue.find(name)
+    )
     checker = Check(secrets.randbelow(2**31) if seed is None else seed, workloads, sanitize=sanitize)
-    with Pool(Limits(timeout, memory_limit), workers=environment.workers(1)) as pool, progress_bar() as progress:
+    with (
+        Pool(Limits(timeout, memory_limit), workers=environment.workers(1)) as pool,
+        progress_bar() as progress,
+    ):
         verdicts = list(checker.run(entries, pool, lambda done: progress("Checking", done, len(entries))))
 
     for entry, verdict in verdicts:
         if failure := verdict.failure:
-            say(f"{entry.name}: {failure.status}: {failure.reason}", "red" if failure.status in FAULTS else None)
+            say(
+                f"{entry.name}: {failure.status}: {failure.reason}",
+                "red" if failure.status in FAULTS else None,
+            )
             notes = failure.details
         else:
             say(f"{entry.name}: ok: agrees with the reference on {verdict.cases} cases", "green")

@@ -23,8 +23,15 @@ FIRST_ROWS = 10
 MOST_CLASSES_SHOWN = 16
 
 commands = typer.Typer()
-ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A .safetensors file, or a folder of raw layers.", show_default=False)]
-Sizes = Annotated[str | None, typer.Option(metavar="I,H,O", help="A raw model's widths, if its files' sizes are ambiguous.")]
+ModelPath = Annotated[
+    Path,
+    typer.Argument(
+        metavar="MODEL", help="A .safetensors file, or a folder of raw layers.", show_default=False
+    ),
+]
+Sizes = Annotated[
+    str | None, typer.Option(metavar="I,H,O", help="A raw model's widths, if its files' sizes are ambiguous.")
+]
 Impl = Annotated[str, typer.Option(metavar="X", help="The implementation that runs the model.")]
 
 
@@ -55,14 +62,24 @@ def evaluate(
     rows, correct = len(scored.rows), scored.correct
     if as_json:
         counts = {"rows": rows, "correct": correct, "accuracy": correct / rows}
-        say(json.dumps(counts | {"split": scored.part, "data": scored.data_name, "confusion": scored.confusion.tolist()}))
+        say(
+            json.dumps(
+                counts
+                | {"split": scored.part, "data": scored.data_name, "confusion": scored.confusion.tolist()}
+            )
+        )
         return
     say(f"Network: {saved.net}")
     say(str(scored), "bold")
     _show_confusion(scored)
     say("\nThe first rows")
-    first = zip(scored.rows.labels[:FIRST_ROWS], scored.predicted, evaluation.confidence(scored.outputs), strict=False)
-    lines = [[row, label, guess, f"{output:.3f}", "" if label == guess else "wrong"] for row, (label, guess, output) in enumerate(first, 1)]
+    first = zip(
+        scored.rows.labels[:FIRST_ROWS], scored.predicted, evaluation.confidence(scored.outputs), strict=False
+    )
+    lines = [
+        [row, label, guess, f"{output:.3f}", "" if label == guess else "wrong"]
+        for row, (label, guess, output) in enumerate(first, 1)
+    ]
     show_table(columns := ["Row", "Label", "Predicted", "Output", ""], lines, columns)
 
 
@@ -76,13 +93,20 @@ def _show_confusion(scored: "Evaluation") -> None:
     say("\nThe commonest confusions (--json has the whole matrix)")
     np.fill_diagonal(confusion, 0)
     pairs = [divmod(place, len(confusion)) for place in np.argsort(-confusion, axis=None)[:FIRST_ROWS]]
-    show_table(columns := ["Label", "Predicted", "Rows"], [[*pair, confusion[pair]] for pair in pairs if confusion[pair]], columns)
+    show_table(
+        columns := ["Label", "Predicted", "Rows"],
+        [[*pair, confusion[pair]] for pair in pairs if confusion[pair]],
+        columns,
+    )
 
 
 @commands.command()
 def predict(
     model: ModelPath,
-    images: Annotated[list[Path], typer.Argument(metavar="IMAGE...", help="PNG or JPEG, one digit in each.", show_default=False)],
+    images: Annotated[
+        list[Path],
+        typer.Argument(metavar="IMAGE...", help="PNG or JPEG, one digit in each.", show_default=False),
+    ],
     impl: Impl = "numpy",
     sizes: Sizes = None,
 ) -> None:
@@ -93,8 +117,12 @@ def predict(
     saved = _open(model, sizes)
     if not (shape := evaluation.image_shape(saved)):
         raise InputError(f"{model} does not take images: its network is {saved.net}")
-    outputs = Model(saved.net, saved.params, impl).predict([read_digit(path, shape).ravel() for path in images])
-    for path, digit, output in zip(images, formulas.classes(outputs), evaluation.confidence(outputs), strict=True):
+    outputs = Model(saved.net, saved.params, impl).predict(
+        [read_digit(path, shape).ravel() for path in images]
+    )
+    for path, digit, output in zip(
+        images, formulas.classes(outputs), evaluation.confidence(outputs), strict=True
+    ):
         say(f"{path}: {digit} (output {output:.3f})")
 
 
@@ -103,7 +131,9 @@ def inspect(
     model: ModelPath,
     data: options.Data = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: results/NAME-inspection.")] = None,
-    start: Annotated[str | None, typer.Option(metavar="W", help="The workload whose initial weights a raw model had.")] = None,
+    start: Annotated[
+        str | None, typer.Option(metavar="W", help="The workload whose initial weights a raw model had.")
+    ] = None,
     sizes: Sizes = None,
 ) -> None:
     """Write pictures and a page that show what a model has learned."""
@@ -117,7 +147,11 @@ def inspect(
         if workload.network.sizes != saved.net.sizes:
             raise InputError(f"--start {start} has another network: {workload.network}")
         initial = workload.start()
-    scored = evaluation.evaluate(saved, data, "test", "numpy") if data or provenance or saved.net.sizes[0] == 28 * 28 else None
+    scored = (
+        evaluation.evaluate(saved, data, "test", "numpy")
+        if data or provenance or saved.net.sizes[0] == 28 * 28
+        else None
+    )
     from mlpbench.reports.inspection import write_inspection
 
     folder = out or Path("results", f"{_name(model)}-inspection")
@@ -127,7 +161,12 @@ def inspect(
 @commands.command()
 def export(
     model: ModelPath,
-    form: Annotated[str, typer.Option("--format", metavar="raw|c", help="A folder of raw layers, or one C file.", show_default=False)],
+    form: Annotated[
+        str,
+        typer.Option(
+            "--format", metavar="raw|c", help="A folder of raw layers, or one C file.", show_default=False
+        ),
+    ],
     out: Annotated[Path | None, typer.Option(metavar="PATH", help="Default: NAME-raw/ or NAME.c.")] = None,
     force: options.Force = False,
     sizes: Sizes = None,

@@ -15,35 +15,58 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.", show_default=False)]
-Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The folder to write. Default: a new one under results/.")]
+Out = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="The folder to write. Default: a new one under results/.")
+]
 
 
 @commands.command()
 def run(
     context: typer.Context,
-    impl: Annotated[list[str] | None, typer.Option(metavar="X", help="A name, a .c or .py file, or a folder of them. Repeatable.")] = None,
-    workload: Annotated[list[str] | None, typer.Option(metavar="W", help="A name or a .toml file. Repeatable.")] = None,
-    profile: Annotated[str | None, typer.Option(metavar="NAME", help="quick, standard (the default) or full.")] = None,
-    baseline: Annotated[str, typer.Option(metavar="X", help="What speed-ups are measured against.")] = "numpy",
+    impl: Annotated[
+        list[str] | None,
+        typer.Option(metavar="X", help="A name, a .c or .py file, or a folder of them. Repeatable."),
+    ] = None,
+    workload: Annotated[
+        list[str] | None, typer.Option(metavar="W", help="A name or a .toml file. Repeatable.")
+    ] = None,
+    profile: Annotated[
+        str | None, typer.Option(metavar="NAME", help="quick, standard (the default) or full.")
+    ] = None,
+    baseline: Annotated[
+        str, typer.Option(metavar="X", help="What speed-ups are measured against.")
+    ] = "numpy",
     threads: options.Threads = 1,
     out: Out = None,
-    rounds: Annotated[int | None, typer.Option(min=1, max=1000, metavar="N", help="In place of the profile's number.")] = None,
+    rounds: Annotated[
+        int | None, typer.Option(min=1, max=1000, metavar="N", help="In place of the profile's number.")
+    ] = None,
     cc: options.Compilers = None,
     cflags: options.Flags = None,
     data: options.Data = None,
     test_data: options.TestData = None,
-    target_accuracy: Annotated[float | None, options.number("Also time training to this test accuracy, such as 0.97.", 0.001, 1)] = None,
-    budget: Annotated[float, options.number("Training time allowed to reach that accuracy.", 0.001, metavar="SECONDS")] = 20.0,
+    target_accuracy: Annotated[
+        float | None, options.number("Also time training to this test accuracy, such as 0.97.", 0.001, 1)
+    ] = None,
+    budget: Annotated[
+        float, options.number("Training time allowed to reach that accuracy.", 0.001, metavar="SECONDS")
+    ] = 20.0,
     timeout: options.Timeout = options.DEFAULT_TIMEOUT,
     memory_limit: options.Memory = options.DEFAULT_MEMORY,
-    resume: Annotated[Path | None, typer.Option(metavar="RUN", help="Complete a run that was interrupted.")] = None,
+    resume: Annotated[
+        Path | None, typer.Option(metavar="RUN", help="Complete a run that was interrupted.")
+    ] = None,
 ) -> None:
     """Check and time implementations, and write a report."""
     from mlpbench.harness import planning, record
     from mlpbench.harness.isolation import Limits
 
     if resume:
-        given = [p.opts[0] for p in context.command.params if p.name != "resume" and (context.params[str(p.name)] or None) != p.default]
+        given = [
+            p.opts[0]
+            for p in context.command.params
+            if p.name != "resume" and (context.params[str(p.name)] or None) != p.default
+        ]
         if given:
             raise InputError(f"--resume follows the run's own plan, so it does not take {', '.join(given)}")
         folder = record.folder_of(resume)
@@ -93,7 +116,12 @@ def _complete(folder: Path) -> "Run":
 @commands.command()
 def report(
     runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Runs' folders.", show_default=False)],
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: a single run's own folder, or else a new one under results/.")] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="Default: a single run's own folder, or else a new one under results/."
+        ),
+    ] = None,
 ) -> None:
     """Rebuild a report from run records. Several runs stand side by side."""
     from mlpbench.harness import planning, record
@@ -112,7 +140,9 @@ def report(
 def compare(
     before: RunPath,
     after: RunPath,
-    threshold: Annotated[float, options.number("The slowdown that counts as a regression: 0.1 is 10%.", 0)] = 0.1,
+    threshold: Annotated[
+        float, options.number("The slowdown that counts as a regression: 0.1 is 10%.", 0)
+    ] = 0.1,
 ) -> None:
     """Show the real changes from one run to another. Exits 1 on a regression."""
     from mlpbench.cli import summary
@@ -125,7 +155,9 @@ def compare(
 def reproduce(
     run: RunPath,
     out: Out = None,
-    data: Annotated[Path | None, typer.Option(metavar="PATH", help="Where the run's own data is on this machine.")] = None,
+    data: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Where the run's own data is on this machine.")
+    ] = None,
 ) -> None:
     """Run the same plan again, and say what differs. This runs any source files that the run holds."""
     from mlpbench.harness import planning, record

@@ -18,16 +18,31 @@ def show_run(run: Run) -> None:
         rows = sections.rows_of(table, workload)
         for row in rows:
             timed = pd.notna(row.rank)
-            measured = [duration(row.seconds_per_sample), sections.speedup_text(row)] if timed else ["", row.status]
-            lines.append([workload * (row is rows[0]), sections.rank_text(row, rows) if timed else "", row.impl, *measured])
+            measured = (
+                [duration(row.seconds_per_sample), sections.speedup_text(row)] if timed else ["", row.status]
+            )
+            lines.append(
+                [
+                    workload * (row is rows[0]),
+                    sections.rank_text(row, rows) if timed else "",
+                    row.impl,
+                    *measured,
+                ]
+            )
     if lines:
-        show_table(["Workload", "Rank", "Implementation", "Per sample", f"Speed-up on {run.plan.baseline} [95%]"], lines, ["Per sample"])
+        show_table(
+            ["Workload", "Rank", "Implementation", "Per sample", f"Speed-up on {run.plan.baseline} [95%]"],
+            lines,
+            ["Per sample"],
+        )
     for workload in sections.raced_workloads(run):
         assert run.plan.race
         say(f"\nTime to {run.plan.race.accuracy * 100:g}% test accuracy on {workload}", "bold")
         race = sections.race_table(run, workload, table)
         show_table(race.columns, race.rows)
-    reasons = dict.fromkeys(f"{row.impl}: {row.status}: {row.reason}" for row in run.rows if row.status != "ok")
+    reasons = dict.fromkeys(
+        f"{row.impl}: {row.status}: {row.reason}" for row in run.rows if row.status != "ok"
+    )
     say()
     for line in filter(None, [*reasons, sections.data_sentence(run)]):
         say(line)
@@ -38,8 +53,12 @@ def show_run(run: Run) -> None:
 def show_comparison(before: Run, after: Run, threshold: float) -> bool:
     """Returns whether there is a regression."""
     changes, statuses = compare.times(before, after), compare.statuses(before, after)
-    if not statuses and not any(change.before.has_interval and change.after.has_interval for change in changes):
-        raise InputError(f"no change can be told from noise: both runs need {stats.MIN_ROUNDS} rounds of the same rows")
+    if not statuses and not any(
+        change.before.has_interval and change.after.has_interval for change in changes
+    ):
+        raise InputError(
+            f"no change can be told from noise: both runs need {stats.MIN_ROUNDS} rounds of the same rows"
+        )
     real = [change for change in changes if change.is_real(min(threshold, compare.DRIFT))]
     _show_settings(before, after)
     if before.environment.cpu != after.environment.cpu:
@@ -57,11 +76,20 @@ def show_comparison(before: Run, after: Run, threshold: float) -> bool:
             ]
             for change in real
         ]
-        show_table(["Workload", "Implementation", "Before", "After", "Time", ""], lines, ["Before", "After", "Time"])
+        show_table(
+            ["Workload", "Implementation", "Before", "After", "Time", ""], lines, ["Before", "After", "Time"]
+        )
     for old, new in statuses:
-        say(f"{new.impl} on {new.workload} went from {old.status} to {new.status}{f': {new.reason}' if new.reason else ''}")
+        say(
+            f"{new.impl} on {new.workload} went from {old.status} to "
+            f"{new.status}{f': {new.reason}' if new.reason else ''}"
+        )
     count = len(regressions) + sum(compare.broke(old, new) for old, new in statuses)
-    say(f"Rows compared: {len(changes)}. Real changes: {len(real) + len(statuses)}. Regressions past {threshold:.0%}: {count}.", "bold")
+    say(
+        f"Rows compared: {len(changes)}. Real changes: {len(real) + len(statuses)}. "
+        f"Regressions past {threshold:.0%}: {count}.",
+        "bold",
+    )
     return count > 0
 
 
@@ -73,14 +101,18 @@ def show_reproduction(before: Run, after: Run) -> None:
         say(f"Status: {new.impl} on {new.workload} went from {old.status} to {new.status}.")
     if numerical := compare.numerical(before, after):
         say("Numerical results that differ, though each is within rounding of the reference:")
-        lines = [[old.workload, old.impl, f"{old.distance:.1e}", f"{new.distance:.1e}"] for old, new in numerical]
+        lines = [
+            [old.workload, old.impl, f"{old.distance:.1e}", f"{new.distance:.1e}"] for old, new in numerical
+        ]
         show_table(["Workload", "Implementation", "Distance then", "Distance now"], lines)
     else:
         say(f"Numerical results: the same bits in {counted(len(compare.times(before, after)), 'row')}.")
     ratios = list(compare.ratios(before, after))
     if moved := [change for change in ratios if change.is_real()]:
         say(f"Ratios that differ, of {len(ratios)}:")
-        lines = [[change.workload, change.impl, ratio(change.before), ratio(change.after)] for change in moved]
+        lines = [
+            [change.workload, change.impl, ratio(change.before), ratio(change.after)] for change in moved
+        ]
         show_table(["Workload", "Implementation", "Speed-up then", "Speed-up now"], lines)
     elif any(change.before.has_interval for change in ratios):
         say(f"Ratios: none of {len(ratios)} differs beyond noise.")
@@ -90,6 +122,8 @@ def show_reproduction(before: Run, after: Run) -> None:
 
 def _show_settings(before: Run, after: Run) -> bool:
     if differences := compare.settings(before, after):
-        show_table(["Environment", "Before", "After"], [[key, *values] for key, values in differences.items()])
+        show_table(
+            ["Environment", "Before", "After"], [[key, *values] for key, values in differences.items()]
+        )
         say()
     return bool(differences)

@@ -44,8 +44,15 @@ def show_table(columns: Sequence[str], rows: Sequence[Sequence[object]], numbers
 def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
     """It is drawn only between steps: a thread that animated it would disturb the timing."""
     console = _console(stderr=True)
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=console, auto_refresh=False, transient=True, disable=not console.is_terminal) as bar:
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+    )
+    with Progress(
+        *columns, console=console, auto_refresh=False, transient=True, disable=not console.is_terminal
+    ) as bar:
         task, logged = bar.add_task("Starting"), set()
 
         def update(doing: str, done: int, total: int) -> None:

@@ -25,15 +25,25 @@ commands = typer.Typer()
 
 @commands.command()
 def train(
-    name: Annotated[str, typer.Argument(metavar="W", help="A workload's name, or a .toml file.", show_default=False)],
+    name: Annotated[
+        str, typer.Argument(metavar="W", help="A workload's name, or a .toml file.", show_default=False)
+    ],
     impl: Annotated[str | None, typer.Option(metavar="X", help="Default: the fastest available.")] = None,
     data: options.Data = None,
     test_data: options.TestData = None,
-    epochs: Annotated[int | None, typer.Option(min=1, metavar="N", help="In place of the workload's number.")] = None,
-    seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="For the initial weights and the shuffling.")] = None,
+    epochs: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="In place of the workload's number.")
+    ] = None,
+    seed: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="For the initial weights and the shuffling.")
+    ] = None,
     threads: Annotated[int | None, typer.Option(min=1, max=256, metavar="N", help="Default: 1.")] = None,
-    out: Annotated[Path | None, typer.Option(metavar="MODEL", help="Default: W.safetensors, numbered if that is taken.")] = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Go on from the last checkpoint in MODEL.")] = False,
+    out: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="Default: W.safetensors, numbered if that is taken.")
+    ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on from the last checkpoint in MODEL.")
+    ] = False,
     force: options.Force = False,
 ) -> None:
     """Train a model, and save it after each epoch."""
@@ -52,7 +62,8 @@ def train(
 
     if earlier and (before := earlier.workload).training:  # what is not given again stays as it was
         workload = workload.changed(
-            initializer={"seed": before.initializer.seed}, training={"seed": before.training.seed, "epochs": before.training.epochs}
+            initializer={"seed": before.initializer.seed},
+            training={"seed": before.training.seed, "epochs": before.training.epochs},
         )
         if not data and before.name == workload.name:
             resized = {} if catalogue.is_file(name) else {"sizes": before.network.sizes}
@@ -71,7 +82,10 @@ def train(
     if earlier:
         training.check_resumable(earlier, work)
         same = (chosen, threads) == (earlier.impl, earlier.threads)
-        say(f"Resuming {out} after epoch {earlier.history[-1].epoch:,}." + " The implementation or its threads differ, so the last bits will." * (not same))
+        say(
+            f"Resuming {out} after epoch {earlier.history[-1].epoch:,}."
+            + " The implementation or its threads differ, so the last bits will." * (not same)
+        )
     elif resume:
         say(f"There is no {out} to resume, so training starts afresh.")
     _introduce(work, chosen + " (the fastest available)" * (not impl and not earlier))
@@ -117,7 +131,10 @@ def _show_truth_table(work: "Work", path: Path) -> None:
     model, rows = load_model(path), work.rows
     outputs = formulas.outputs(model.net, model.params, rows.values)
     lines = [
-        [" ".join(f"{value:{form}}" for value in values) for values, form in zip(row, ("g", "g", ".6f"), strict=True)]
+        [
+            " ".join(f"{value:{form}}" for value in values)
+            for values, form in zip(row, ("g", "g", ".6f"), strict=True)
+        ]
         for row in zip(rows.values, rows.answers, outputs, strict=True)
     ]
     say()

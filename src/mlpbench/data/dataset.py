@@ -49,11 +49,16 @@ class Split:
 
     def check_fits(self, net: Network) -> None:
         if self.values.shape[1] != net.sizes[0]:
-            raise InputError(f"the data has {self.values.shape[1]} values to a row, and the network {net.sizes[0]} inputs")
+            raise InputError(
+                f"the data has {self.values.shape[1]} values to a row, and the network {net.sizes[0]} inputs"
+            )
         if self.answers.ndim == 1:
             targets_for(net, self.answers.max(keepdims=True))
         elif self.answers.shape[1] != net.sizes[-1]:
-            raise InputError(f"the data has {self.answers.shape[1]} targets to a row, and the network {net.sizes[-1]} outputs")
+            raise InputError(
+                f"the data has {self.answers.shape[1]} targets to a row, "
+                f"and the network {net.sizes[-1]} outputs"
+            )
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +79,9 @@ def hold_out(name: str, rows: Split, notes: tuple[str, ...]) -> Dataset:
         raise InputError(f"{name} has one row: too few to hold any out for testing")
     count = math.ceil(len(rows) * HELD_OUT_SHARE)
     held = np.random.default_rng(HELD_OUT_SEED).permutation(len(rows)) < count
-    note = f"held out {count:,} of {len(rows):,} rows ({HELD_OUT_SHARE:.0%}, seed {HELD_OUT_SEED}) for testing"
+    note = (
+        f"held out {count:,} of {len(rows):,} rows ({HELD_OUT_SHARE:.0%}, seed {HELD_OUT_SEED}) for testing"
+    )
     return Dataset(name, rows[~held], rows[held], (*notes, note))
 
 
@@ -91,7 +98,9 @@ def labelled_images(source: str, images: Array, labels: Array) -> Split:
             f"but labels are whole numbers from 0 to {MAX_LABEL:,}"
         )
     split = Split(_as_pixels(source, images.reshape(len(images), -1)), labels.astype(np.int64))
-    return replace(split, image_shape=(images.shape[1], images.shape[2]) if images.ndim > 2 else square(images.shape[1]))
+    return replace(
+        split, image_shape=(images.shape[1], images.shape[2]) if images.ndim > 2 else square(images.shape[1])
+    )
 
 
 def square(pixels: int) -> tuple[int, int] | None:
@@ -102,7 +111,9 @@ def square(pixels: int) -> tuple[int, int] | None:
 def _as_pixels(source: str, values: Array) -> Array:
     low, high = values.min(), values.max()
     if not 0 <= low <= high <= 255:
-        raise InputError(f"{source}: pixels must run from 0 to 255, or from 0 to 1, not from {low:g} to {high:g}")
+        raise InputError(
+            f"{source}: pixels must run from 0 to 255, or from 0 to 1, not from {low:g} to {high:g}"
+        )
     if values.dtype.kind in "iu" and high > 1:
         return np.ascontiguousarray(values, np.uint8)
     levels = np.multiply(values, 255 if high <= 1 else 1, dtype=np.float32, order="C")

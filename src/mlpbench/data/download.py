@@ -42,10 +42,10 @@ def fetch_missing(known: Published, folder: Path) -> None:
     for file_name, checksum in list(missing.items()):
         failures = _fetch(known.mirrors, file_name, checksum, folder)
         if failures:
+            sample = " To use the embedded sample, give --data sample." * (known.title == "MNIST")
             raise InputError(
                 f"cannot download {known.title} ({'; '.join(failures)}). Put {', '.join(missing)} "
-                f"in {folder}, or set MLPBENCH_DATA to a folder that holds {folder.name}/."
-                + " To use the embedded sample, give --data sample." * (known.title == "MNIST")
+                f"in {folder}, or set MLPBENCH_DATA to a folder that holds {folder.name}/.{sample}"
             )
         del missing[file_name]
 
@@ -57,10 +57,14 @@ def _fetch(mirrors: tuple[str, ...], file_name: str, checksum: str, folder: Path
     pooch.get_logger().setLevel("WARNING")
     failures = []
     for mirror in mirrors:
-        with Progress(*Progress.get_default_columns(), DownloadColumn(), console=Console(stderr=True), transient=True) as bars:
+        with Progress(
+            *Progress.get_default_columns(), DownloadColumn(), console=Console(stderr=True), transient=True
+        ) as bars:
             downloader = pooch.HTTPDownloader(progressbar=_Bar(bars, file_name), timeout=TIMEOUT_SECONDS)
             try:
-                pooch.retrieve(mirror + file_name, f"sha256:{checksum}", file_name, folder, downloader=downloader)
+                pooch.retrieve(
+                    mirror + file_name, f"sha256:{checksum}", file_name, folder, downloader=downloader
+                )
             except ValueError:
                 failures.append(f"{mirror}: wrong checksum")
             except OSError as error:

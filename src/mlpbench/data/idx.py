@@ -32,7 +32,9 @@ def read_idx(path: Path, kind: str) -> Array:
             shape = _shape(path, kind, stream.read(4 + 4 * dimensions))
             size = math.prod(shape)
             if size > MAX_VALUES:
-                raise InputError(f"{path}: its header claims {size:,} bytes, past the limit of {MAX_VALUES:,}")
+                raise InputError(
+                    f"{path}: its header claims {size:,} bytes, past the limit of {MAX_VALUES:,}"
+                )
             content = stream.read(size + 1) if size <= room else b""
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise InputError(f"{path} is truncated or damaged ({error}). Download it again.") from error

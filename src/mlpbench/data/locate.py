@@ -45,7 +45,10 @@ def read_dataset(path: Path, test_path: Path | None = None) -> Dataset:
     if test is None:
         return hold_out(found.name, train, found.notes)
     if train.values.shape[1] != test.values.shape[1]:
-        raise InputError(f"{path}: training images have {train.values.shape[1]} pixels, and test images {test.values.shape[1]}")
+        raise InputError(
+            f"{path}: training images have {train.values.shape[1]} pixels, "
+            f"and test images {test.values.shape[1]}"
+        )
     return Dataset(found.name, train, test, found.notes)
 
 
@@ -63,7 +66,11 @@ def read_parts(path: Path) -> Found:
         if len(parts) < len(files):
             raise _two_candidates(path, files)
     found = Found(identify(parts.values()) or path.resolve().name, parts)
-    return _upright(found, files[0].name.lower()) if re.search(r"(?<![a-z])emnist", files[0].name.lower()) else found
+    return (
+        _upright(found, files[0].name.lower())
+        if re.search(r"(?<![a-z])emnist", files[0].name.lower())
+        else found
+    )
 
 
 def idx_files(folder: Path) -> dict[tuple[str, str], Path]:
@@ -78,14 +85,18 @@ def _the_only_set(path: Path) -> list[Path]:
         if IDX_NAME.fullmatch(path.name):  # one file stands for its set
             return [file for file in _walk(_set_of(path)[0]) if _set_of(file) == _set_of(path)]
         if path.suffix.lower() not in (".npz", ".txt", *CSV_SUFFIXES):
-            raise InputError(f"{path} is not named like IDX, .npz or .csv data. If it is an archive, unpack it.")
+            raise InputError(
+                f"{path} is not named like IDX, .npz or .csv data. If it is an archive, unpack it."
+            )
         return [path]
     sets = defaultdict(list)
     for file in _walk(path):
         if IDX_NAME.fullmatch(file.name) or file.suffix.lower() in (".npz", *CSV_SUFFIXES):
             sets[_set_of(file)].append(file)
     if not sets:
-        raise InputError(f"{path} holds no data: no IDX files such as t10k-images-idx3-ubyte, no .npz and no .csv")
+        raise InputError(
+            f"{path} holds no data: no IDX files such as t10k-images-idx3-ubyte, no .npz and no .csv"
+        )
     if len(sets) > 1:
         raise _two_candidates(path, [files[0] for files in sets.values()])
     return sets.popitem()[1]
@@ -102,7 +113,9 @@ def _walk(folder: Path) -> Iterator[Path]:
         shallow = len(Path(parent).relative_to(folder).parts) < MAX_DEPTH
         folders[:] = sorted(name for name in folders if shallow and not name.startswith((".", "__")))
         if (seen := seen + len(files) + 1) > MAX_FILES:
-            raise InputError(f"{folder} holds more than {MAX_FILES:,} files. Give the folder that holds the data.")
+            raise InputError(
+                f"{folder} holds more than {MAX_FILES:,} files. Give the folder that holds the data."
+            )
         yield from (Path(parent, name) for name in sorted(files) if not name.startswith("."))
 
 
@@ -110,7 +123,9 @@ def _set_of(file: Path) -> tuple[Path, str]:
     if match := IDX_NAME.fullmatch(file.name):
         in_own_folder = IDX_NAME.fullmatch(file.parent.name)
         return file.parent.parent if in_own_folder else file.parent, match[1].lower()
-    return file.parent, file.name if file.suffix.lower() == ".npz" else PART_IN_NAME.sub("*", file.name.lower())
+    if file.suffix.lower() == ".npz":
+        return file.parent, file.name
+    return file.parent, PART_IN_NAME.sub("*", file.name.lower())
 
 
 def _part(file: Path) -> str:
@@ -128,7 +143,9 @@ def _read_idx_set(files: list[Path]) -> dict[str, Split]:
         array = read_idx(file, role[1])
         twin, twin_array = arrays.setdefault(role, (file, array))
         if twin != file and not np.array_equal(twin_array, array):
-            raise InputError(f"{twin} and {file} are two candidates for one file, and they differ. Remove one.")
+            raise InputError(
+                f"{twin} and {file} are two candidates for one file, and they differ. Remove one."
+            )
     parts = {}
     for (part, kind), (file, array) in arrays.items():
         other = "labels" if kind == "images" else "images"
@@ -141,12 +158,16 @@ def _read_idx_set(files: list[Path]) -> dict[str, Split]:
 
 def _upright(found: Found, file_name: str) -> Found:
     """EMNIST stores each image by columns, and numbers its letters from 1."""
-    first_label = int("letters" in file_name and all(split.answers.min() > 0 for split in found.parts.values()))
+    first_label = int(
+        "letters" in file_name and all(split.answers.min() > 0 for split in found.parts.values())
+    )
     parts = {}
     for part, split in found.parts.items():
         if split.image_shape is None:
             raise InputError(f"{file_name} is named like EMNIST, but its images are not square")
         images = split.values.reshape(-1, *split.image_shape).transpose(0, 2, 1)
-        parts[part] = Split(images.reshape(len(split), -1), split.answers - first_label, split.image_shape[::-1])
+        parts[part] = Split(
+            images.reshape(len(split), -1), split.answers - first_label, split.image_shape[::-1]
+        )
     note = "EMNIST: transposed the images" + (", and moved the letters' labels to start at 0" * first_label)
     return replace(found, parts=parts, notes=(note,))

@@ -11,7 +11,16 @@ from mlpbench.data.dataset import MAX_VALUES, Split, labelled_images
 from mlpbench.data.idx import refuse_web_page
 from mlpbench.errors import InputError
 
-DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, MemoryError, RuntimeError, TokenError)
+DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    ValueError,
+    MemoryError,
+    RuntimeError,
+    TokenError,
+)
 
 
 def read_npz(path: Path) -> dict[str, Split]:
@@ -36,11 +45,17 @@ def read_npz(path: Path) -> dict[str, Split]:
         if images is None and labels is None and (splits or "x_test" in arrays):
             continue
         if images is None or labels is None:
-            raise InputError(f"{path} must hold x_{part} and y_{part}, but holds: {', '.join(members) or 'nothing'}")
+            raise InputError(
+                f"{path} must hold x_{part} and y_{part}, but holds: {', '.join(members) or 'nothing'}"
+            )
         grey = images.ndim in (2, 3) or images.shape[3:] == (1,)
         if not grey or images.dtype.kind not in "biuf":
-            raise InputError(f"{path}: x_{part} must be grey images, not {images.dtype} of shape {images.shape}")
+            raise InputError(
+                f"{path}: x_{part} must be grey images, not {images.dtype} of shape {images.shape}"
+            )
         if not labels.ndim or labels.size != len(labels) or labels.dtype.kind not in "iuf":
-            raise InputError(f"{path}: y_{part} must be a label per image, not {labels.dtype} of shape {labels.shape}")
+            raise InputError(
+                f"{path}: y_{part} must be a label per image, not {labels.dtype} of shape {labels.shape}"
+            )
         splits[part] = labelled_images(f"{path} ({part})", images, labels.ravel())
     return splits

@@ -37,16 +37,27 @@ def read_digit(path: Path, shape: tuple[int, int]) -> Array:
 
 def _open_grey(path: Path) -> Array:
     try:
-        with warnings.catch_warnings(action="error", category=Image.DecompressionBombWarning), Image.open(path) as file:
+        with (
+            warnings.catch_warnings(action="error", category=Image.DecompressionBombWarning),
+            Image.open(path) as file,
+        ):
             image = ImageOps.exif_transpose(file)
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+    except (
+        OSError,
+        SyntaxError,
+        ValueError,
+        Image.DecompressionBombError,
+        Image.DecompressionBombWarning,
+    ) as error:
         raise InputError(f"cannot read {path} as a PNG or JPEG picture: {error}") from error
     if image.mode.startswith("I"):  # 16 bits
         grey = np.asarray(image, np.float32) / 65535
     else:
         grey, opacity = np.asarray(image.convert("RGBA").convert("LA"), np.float32).transpose(2, 0, 1) / 255
         if opacity.min() < 1:  # put the strokes on whichever paper shows them
-            paper = float((grey * opacity).sum() < opacity.sum() / 2 or opacity.mean() > 0.5 < np.median(grey))
+            paper = float(
+                (grey * opacity).sum() < opacity.sum() / 2 or opacity.mean() > 0.5 < np.median(grey)
+            )
             grey = grey * opacity + paper * (1 - opacity)
     shrunk = Image.fromarray(grey)
     shrunk.thumbnail((WORKING_SIZE, WORKING_SIZE), Image.Resampling.BOX)

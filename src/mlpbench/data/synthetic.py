@@ -7,7 +7,7 @@ from mlpbench.network.formulas import classes
 
 
 def random_dataset(rows: int, inputs: int, outputs: int, density: float, seed: int) -> Dataset:
-    """Pixel-like values, `density` of them non-zero. A random linear rule labels them, so they can be learned."""
+    """Pixel-like values, `density` of them non-zero. A linear rule labels them, so they can be learned."""
     rule = np.random.default_rng([seed, 0]).integers(-8, 9, (inputs, outputs))
 
     def draw(count: int, stream: int) -> Split:

@@ -37,7 +37,9 @@ def read_csv(path: Path) -> Split:
         for _ in range(layout.lines_above):
             file.readline()
         try:
-            table = pd.read_csv(file, sep=layout.separator, header=None, skipinitialspace=True, low_memory=False)
+            table = pd.read_csv(
+                file, sep=layout.separator, header=None, skipinitialspace=True, low_memory=False
+            )
         except pd.errors.ParserError as error:
             raise InputError(f"{path} has rows of unequal length: {str(error).strip()}") from error
     table = table.dropna(how="all")
@@ -56,7 +58,10 @@ def _find_layout(path: Path, lines: list[str]) -> Layout:
     last = next((line for line in reversed(lines) if re.search(r"\d", line)), "")
     separator = next((mark for mark in ";\t" if mark in last), ",")
     try:
-        rows = [[cell.strip().lower() for cell in next(csv.reader([line], delimiter=separator), [])] for line in lines]
+        rows = [
+            [cell.strip().lower() for cell in next(csv.reader([line], delimiter=separator), [])]
+            for line in lines
+        ]
     except csv.Error as error:
         raise InputError(f"{path} is not a CSV file: {error}") from error
     header: list[str] = []
@@ -65,10 +70,14 @@ def _find_layout(path: Path, lines: list[str]) -> Layout:
             cells.pop()
         if _is_data(cells):
             if header and len(header) > len(cells) / 2 and len(header) != len(cells):
-                raise InputError(f"{path}: the header has {len(header)} columns, but the first row has {len(cells)}")
+                raise InputError(
+                    f"{path}: the header has {len(header)} columns, but the first row has {len(cells)}"
+                )
             return Layout(separator, number, len(cells), header if len(header) == len(cells) else [])
         header = cells if len(cells) >= len(header) else header
-    raise InputError(f"{path} has no rows of numbers. Save it as UTF-8 CSV, with a label and the pixels on each row.")
+    raise InputError(
+        f"{path} has no rows of numbers. Save it as UTF-8 CSV, with a label and the pixels on each row."
+    )
 
 
 def _is_data(cells: list[str]) -> bool:
@@ -89,7 +98,11 @@ def _numbers(path: Path, table: pd.DataFrame, decimal_comma: bool) -> Array:
     if np.isnan(values).any():
         row, column = divmod(int(np.isnan(values).argmax()), values.shape[1])
         cell = table.iat[row, column]
-        fault = "is empty, so the row may be truncated" if pd.isna(cell) else f"is {cell!r}, which is not a number"
+        fault = (
+            "is empty, so the row may be truncated"
+            if pd.isna(cell)
+            else f"is {cell!r}, which is not a number"
+        )
         raise InputError(f"{path}: row {row + 1:,} of the data, column {column + 1}, {fault}")
     return values
 
@@ -107,7 +120,9 @@ def _label_column(path: Path, values: Array, header: list[str]) -> int:
             return columns - 1
         if square(columns - 1) and not (values[:, 0] % 1).any():
             return 0
-    raise InputError(f"{path} has no labels: its {columns} columns all look like pixels. Add one named 'label'.")
+    raise InputError(
+        f"{path} has no labels: its {columns} columns all look like pixels. Add one named 'label'."
+    )
 
 
 def _like_a_pixel(column: Array) -> bool:

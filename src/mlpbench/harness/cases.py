@@ -43,7 +43,13 @@ class Case:
         layers = {*net.activations[:-1], (net.activations[-1], net.loss)}
         if saturating:
             return {(net.dtype, self.kind, layer) for layer in layers}
-        traits = {*layers, self.kind, ("depth", len(net.activations)), ("bias", net.bias), ("shuffled", self.shuffled)}
+        traits = {
+            *layers,
+            self.kind,
+            ("depth", len(net.activations)),
+            ("bias", net.bias),
+            ("shuffled", self.shuffled),
+        }
         # A wide first layer, and a wide later one, tend to have kernels of their own.
         traits |= {("wide", min(place, 2)) for place, size in enumerate(net.sizes) if size in WIDE}
         return {(net.dtype, online, trait) for trait in traits} | {("width", size) for size in net.sizes}
@@ -76,11 +82,13 @@ class Case:
 
     def widened(self) -> "Case":
         """The same case with every width a different multiple of 16, so that no vector has a tail."""
-        return replace(self, net=replace(self.net, sizes=tuple(16 * (n + 1) for n in range(len(self.net.sizes)))))
+        return replace(
+            self, net=replace(self.net, sizes=tuple(16 * (n + 1) for n in range(len(self.net.sizes))))
+        )
 
 
 def candidates(seed: int) -> Iterator[Case]:
-    """Far more than are run, so that an implementation of only a corner of the network still gets its share."""
+    """Far more than are run, so that one which supports only a corner of the network still gets its share."""
     rng = np.random.default_rng(seed)
 
     def pick(options: tuple[int, ...]) -> int:
@@ -96,10 +104,17 @@ def candidates(seed: int) -> Iterator[Case]:
                 sizes[rng.integers(depth + 1)] = pick((1, 17, *WIDE))
                 if last == "softmax" and sizes[-1] == 1:
                     continue
-                inner = [hidden, HIDDEN[rng.integers(len(HIDDEN))] if rng.random() < 0.5 else hidden][: depth - 1]
+                second = HIDDEN[rng.integers(len(HIDDEN))] if rng.random() < 0.5 else hidden
+                inner = [hidden, second][: depth - 1]
                 slope, alpha = (0.01, 1.0) if rng.random() < 0.25 else (0.2, 0.7)
                 net = Network(tuple(sizes), (*inner, last), loss, bias, dtype, slope, alpha)
-                yield Case(net, 1 if online else pick(BATCH_SIZES), kind, rng.random() < 0.7, int(rng.integers(2**31)))
+                yield Case(
+                    net,
+                    1 if online else pick(BATCH_SIZES),
+                    kind,
+                    rng.random() < 0.7,
+                    int(rng.integers(2**31)),
+                )
 
 
 def shaped_like(net: Network, batch_size: int, seed: int) -> Iterator[Case]:

@@ -98,7 +98,8 @@ def on_data(workload: Workload, path: Path, test_path: Path | None, resize: bool
     used, outputs = np.unique(rows.labels), max(int(rows.labels.max()) + 1, 2)
     if outputs > max(workload.network.sizes[-1], len(used) + (used[0] > 0)):
         raise InputError(
-            f"{path}: label {outputs - 1} is beyond the {workload.network.sizes[-1]} outputs of {workload.name}, "
+            f"{path}: label {outputs - 1} is beyond the {workload.network.sizes[-1]} outputs of "
+            f"{workload.name}, "
             f"and only {len(used)} different labels occur. Number the classes from 0, without gaps."
         )
     sizes = (rows.values.shape[1], *workload.network.sizes[1:-1], outputs)
@@ -111,7 +112,11 @@ def work_of(workload: Workload) -> Work:
     widths = (net.sizes[0], net.sizes[-1]) if workload.data.source == "random" else (0, 0)
     dataset = _read(workload.data, *widths)
     if rows is not None:
-        dataset = replace(dataset, train=dataset.train[:rows], test=dataset.test if workload.training else dataset.test[:rows])
+        dataset = replace(
+            dataset,
+            train=dataset.train[:rows],
+            test=dataset.test if workload.training else dataset.test[:rows],
+        )
     try:
         for split in (dataset.train, dataset.test):
             split.check_fits(net)

@@ -50,11 +50,15 @@ class Check:
     threads: int = 1
     sanitize: bool = False
 
-    def run(self, entries: list[Entry], pool: Pool, on_done: Callable[[int], object] = lambda done: None) -> Iterator[tuple[Entry, Verdict]]:
+    def run(
+        self, entries: list[Entry], pool: Pool, on_done: Callable[[int], object] = lambda done: None
+    ) -> Iterator[tuple[Entry, Verdict]]:
         tasks = [Task(self._observe_all, (entry,), registry.framework(entry)) for entry in entries]
         for entry, outcome in zip(entries, pool.run_all(tasks, on_done), strict=True):
             seen = [message for message in outcome.messages if isinstance(message, Observation)]
-            declined = tuple(dict.fromkeys(message for message in outcome.messages if isinstance(message, str)))
+            declined = tuple(
+                dict.fromkeys(message for message in outcome.messages if isinstance(message, str))
+            )
             passed = next((n for n, observation in enumerate(seen) if _fault(observation)), len(seen))
             failure = outcome.failure
             if passed < len(seen):
@@ -62,7 +66,9 @@ class Check:
             elif failure and outcome.messages and isinstance(outcome.messages[-1], Case):
                 failure = replace(failure, reason=f"{failure.reason}, in the case {outcome.messages[-1]}")
             elif not failure and not seen:
-                failure = Failure("wrong", f"claims to support nothing, so nothing could be checked: {declined[0]}")
+                failure = Failure(
+                    "wrong", f"claims to support nothing, so nothing could be checked: {declined[0]}"
+                )
             load_seconds = sum(message for message in outcome.messages if isinstance(message, float))
             yield entry, Verdict(passed, failure, declined, load_seconds)
 
@@ -87,8 +93,9 @@ class Check:
                     continue
                 yield case
                 try:
-                    factories[case.net.dtype](case.net, self.threads)  # quicker than drawing data to be declined
-                    yield _observe(factories[case.net.dtype], case, self.threads)
+                    factory = factories[case.net.dtype]
+                    factory(case.net, self.threads)  # quicker than drawing data to be declined
+                    yield _observe(factory, case, self.threads)
                     covered.update(case.features())
                 except Unavailable:
                     raise
@@ -121,8 +128,6 @@ class Check:
             f"{_fault(first)}, in the case {first.case}{hint}",
             "\n".join([f"{len(failed)} cases failed with seed {self.seed}. The first of them:", *details]),
         )
-
-
 
 
 def _observe(factory: Factory, case: Case, threads: int) -> Observation:

@@ -33,7 +33,9 @@ class Change:
 def pairs(before: Run, after: Run) -> list[tuple[Row, Row]]:
     """The rows that both runs have. Refuses runs whose work is unlike."""
     if before.plan.threads != after.plan.threads:
-        raise InputError(f"unlike work: one run used {before.plan.threads} threads, and the other {after.plan.threads}")
+        raise InputError(
+            f"unlike work: one run used {before.plan.threads} threads, and the other {after.plan.threads}"
+        )
     later = {(row.workload, row.impl): row for row in after.rows}
     both = [(row, later[row.workload, row.impl]) for row in before.rows if (row.workload, row.impl) in later]
     if not both:
@@ -49,7 +51,10 @@ def unlike(before: Run, after: Run, workload: str) -> str | None:
         return reason
     old_data, new_data = before.data[workload], after.data[workload]
     if old_data.checksum != new_data.checksum:
-        return f"the data differs ({old_data.name}, {old_data.train_rows:,} rows; {new_data.name}, {new_data.train_rows:,} rows)"
+        return (
+            f"the data differs ({old_data.name}, {old_data.train_rows:,} rows; {new_data.name}, "
+            f"{new_data.train_rows:,} rows)"
+        )
     return None
 
 
@@ -67,7 +72,12 @@ def ratios(before: Run, after: Run) -> Iterator[Change]:
     for old, new in pairs(before, after):
         bases = [run.timed_rows(old.workload).get(baseline) for run in (before, after)]
         if old.timed and new.timed and bases[0] and bases[1] and old.impl != baseline:
-            yield Change(old.workload, old.impl, stats.speedup(old.rounds, bases[0].rounds), stats.speedup(new.rounds, bases[1].rounds))
+            yield Change(
+                old.workload,
+                old.impl,
+                stats.speedup(old.rounds, bases[0].rounds),
+                stats.speedup(new.rounds, bases[1].rounds),
+            )
 
 
 def statuses(before: Run, after: Run) -> list[tuple[Row, Row]]:
@@ -83,7 +93,10 @@ def numerical(before: Run, after: Run) -> list[tuple[Row, Row]]:
     return [
         (old, new)
         for old, new in pairs(before, after)
-        if old.timed and new.timed and old.checked_samples == new.checked_samples and old.result_hash != new.result_hash
+        if old.timed
+        and new.timed
+        and old.checked_samples == new.checked_samples
+        and old.result_hash != new.result_hash
     ]
 
 

@@ -41,9 +41,15 @@ def choose(names: list[str], warn: Callable[[str], None]) -> list[Choice]:
             files = _files_in(path)
             sources = [file for file in files if file.suffix.lower() in registry.SUFFIXES]
             if not 0 < len(sources) <= MAX_FILES:
-                raise InputError(f"{path} must hold from 1 to {MAX_FILES:,} .c or .py files, not {len(sources):,}")
-            if others := [str(file) for file in files if file.suffix.lower() not in (*registry.SUFFIXES, ".h")]:
-                warn(f"Passed over what is neither .c nor .py ({len(others)} in all): {', '.join(others[:10])}")
+                raise InputError(
+                    f"{path} must hold from 1 to {MAX_FILES:,} .c or .py files, not {len(sources):,}"
+                )
+            if others := [
+                str(file) for file in files if file.suffix.lower() not in (*registry.SUFFIXES, ".h")
+            ]:
+                warn(
+                    f"Passed over what is neither .c nor .py ({len(others)} in all): {', '.join(others[:10])}"
+                )
             found = [Choice(_printable(file.relative_to(path)), _absolute(file)) for file in sources]
         elif path.suffix.lower() in registry.SUFFIXES:
             found = [Choice(_printable(registry.find(path).name), _absolute(path))]
@@ -59,7 +65,10 @@ def _absolute(path: Path) -> Path:
 
 def _files_in(folder: Path) -> list[Path]:
     def visible(file: Path) -> bool:
-        return not any(part.startswith(".") or part in ("__pycache__", "__MACOSX") for part in file.relative_to(folder).parts)
+        return not any(
+            part.startswith(".") or part in ("__pycache__", "__MACOSX")
+            for part in file.relative_to(folder).parts
+        )
 
     return sorted(file for file in folder.rglob("*") if file.is_file() and visible(file))
 
@@ -73,9 +82,15 @@ def _told_apart(choices: list[Choice]) -> list[Choice]:
     counts = Counter(choice.name for choice in choices)
     clashing = [choice.source for choice in choices if counts[choice.name] > 1]
     root = os.path.commonpath(clashing) if clashing else ""
-    renamed = [replace(c, name=_printable(os.path.relpath(c.source, root))) if c.source in clashing else c for c in choices]
+    renamed = [
+        replace(c, name=_printable(os.path.relpath(c.source, root))) if c.source in clashing else c
+        for c in choices
+    ]
     if len({choice.name for choice in renamed}) < len(renamed):
-        return [replace(choice, name=f"{choice.name} ({number})") if isinstance(choice.source, Path) else choice for number, choice in enumerate(renamed, 1)]
+        return [
+            replace(choice, name=f"{choice.name} ({number})") if isinstance(choice.source, Path) else choice
+            for number, choice in enumerate(renamed, 1)
+        ]
     return renamed
 
 
@@ -97,7 +112,11 @@ def matrix(choices: list[Choice], compilers: list[str], flag_sets: list[str]) ->
             continue
         for cc, cflags in variants:
             # A compiler goes by its file's name, unless that would not tell it from another.
-            short = cc and (Path(cc).name if [Path(c).name for c in set(compilers)].count(Path(cc).name) == 1 else f"cc {compilers.index(cc) + 1}")
+            short = cc and (
+                Path(cc).name
+                if [Path(c).name for c in set(compilers)].count(Path(cc).name) == 1
+                else f"cc {compilers.index(cc) + 1}"
+            )
             label = " ".join(filter(None, [short, *cflags])) or "no added flags"
             crossed.append(Choice(f"{choice.name} [{label}]", choice.source, cc and _anchored(cc), cflags))
     return crossed
@@ -106,7 +125,9 @@ def matrix(choices: list[Choice], compilers: list[str], flag_sets: list[str]) ->
 def _anchored(cc: str) -> str:
     """Children run in a folder of their own."""
     executable, *options = shlex.split(cc)
-    return shlex.join([str(Path(executable).expanduser().absolute()) if os.sep in executable else executable, *options])
+    return shlex.join(
+        [str(Path(executable).expanduser().absolute()) if os.sep in executable else executable, *options]
+    )
 
 
 def enter(choice: Choice, number: int, folder: Path, swept: bool) -> Contender:

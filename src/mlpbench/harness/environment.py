@@ -3,7 +3,6 @@
 import importlib.metadata
 import os
 import platform
-import re
 import subprocess
 from contextlib import suppress
 from pathlib import Path
@@ -14,8 +13,25 @@ from threadpoolctl import threadpool_info
 from mlpbench.harness.record import Checkout, Environment
 from mlpbench.impls.c.build import cpu_facts
 
-PACKAGES = ("mlpbench", "numpy", "scipy", "asv", "asv-runner", "torch", "jax", "jaxlib", "scikit-learn", "numba")
-BLAS_VARIABLES = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "MKL_CBWR", "MKL_ENABLE_INSTRUCTIONS", "NPY_DISABLE_CPU_FEATURES")
+PACKAGES = (
+    "mlpbench",
+    "numpy",
+    "scipy",
+    "asv",
+    "asv-runner",
+    "torch",
+    "jax",
+    "jaxlib",
+    "scikit-learn",
+    "numba",
+)
+BLAS_VARIABLES = (
+    "OPENBLAS_CORETYPE",
+    "OPENBLAS_L2_SIZE",
+    "MKL_CBWR",
+    "MKL_ENABLE_INSTRUCTIONS",
+    "NPY_DISABLE_CPU_FEATURES",
+)
 VECTORS = {"avx512f": "AVX-512", "avx2": "AVX2", "asimd": "NEON", "arm64": "NEON", "sse2": "SSE2"}
 MAX_WORKERS = 4
 
@@ -35,11 +51,13 @@ def describe() -> Environment:
         system=f"{platform.system()} {platform.release()} {platform.machine()}",
         python=f"{platform.python_implementation()} {platform.python_version()}",
         packages=packages,
-        blas=sorted({
-            f"{pool['internal_api']} {pool['version']}, {pool.get('architecture', 'default')} kernel"
-            for pool in threadpool_info()
-            if pool["user_api"] == "blas"
-        }),
+        blas=sorted(
+            {
+                f"{pool['internal_api']} {pool['version']}, {pool.get('architecture', 'default')} kernel"
+                for pool in threadpool_info()
+                if pool["user_api"] == "blas"
+            }
+        ),
         blas_variables={name: os.environ[name] for name in BLAS_VARIABLES if os.environ.get(name)},
         mlpbench_git=checkout(source.parent) if git(source.parent, "ls-files", source.name) else None,
         working_directory_git=checkout(Path.cwd()),
@@ -67,10 +85,14 @@ def git(folder: Path, *arguments: str) -> str | None:
     environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     with suppress(OSError, subprocess.CalledProcessError):
         command = ["git", "--no-optional-locks", *arguments]
-        return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, errors="replace", check=True).stdout.strip()
+        return subprocess.run(
+            command, cwd=folder, env=environment, capture_output=True, text=True, errors="replace", check=True
+        ).stdout.strip()
     return None
 
 
 def checkout(folder: Path) -> Checkout | None:
     commit = git(folder, "rev-parse", "HEAD")
-    return Checkout(commit=commit, dirty=bool(git(folder, "status", "--porcelain", "-uno"))) if commit else None
+    return (
+        Checkout(commit=commit, dirty=bool(git(folder, "status", "--porcelain", "-uno"))) if commit else None
+    )

@@ -42,7 +42,9 @@ class Evaluation:
     def confusion(self) -> Array:
         """Counts, by [label][prediction]."""
         classes = max(self.outputs.shape[1], 2)
-        return np.bincount(self.rows.labels * classes + self.predicted, minlength=classes**2).reshape(classes, classes)
+        return np.bincount(self.rows.labels * classes + self.predicted, minlength=classes**2).reshape(
+            classes, classes
+        )
 
     def __str__(self) -> str:
         score = f"{self.correct / len(self.rows):.2%} ({self.correct:,} of {len(self.rows):,})"
@@ -51,7 +53,9 @@ class Evaluation:
 
 def confidence(outputs: Array) -> Array:
     """The output behind each row's prediction."""
-    return np.asarray(np.maximum(outputs[:, 0], 1 - outputs[:, 0]) if outputs.shape[1] == 1 else outputs.max(axis=1))
+    return np.asarray(
+        np.maximum(outputs[:, 0], 1 - outputs[:, 0]) if outputs.shape[1] == 1 else outputs.max(axis=1)
+    )
 
 
 def image_shape(model: SavedModel) -> tuple[int, int] | None:
@@ -81,7 +85,11 @@ def evaluate(model: SavedModel, data: Path | None, part: str, impl: str) -> Eval
         rows.check_fits(model.net)
     except InputError as error:
         raise InputError(f"the model does not fit {name}: {error}") from None
-    if provenance and name != provenance.data_name and {name, provenance.data_name} <= {known.title for known in PUBLISHED.values()}:
+    if (
+        provenance
+        and name != provenance.data_name
+        and {name, provenance.data_name} <= {known.title for known in PUBLISHED.values()}
+    ):
         notes += (f"this is {name}, but the model was trained on {provenance.data_name}",)
     runner = Model(model.net, model.params, impl)
     chunks = (rows[start : start + ROWS_AT_A_TIME] for start in range(0, len(rows), ROWS_AT_A_TIME))

@@ -38,7 +38,15 @@ def file_run(run: Run) -> Path | None:
             machine = re.sub(r"\W+", "-", f"{run.environment.cpu} {run.environment.cores} cores").strip("-")
             tree = "dirty" if checkout.dirty else "clean"
             date = int(committed) * 1000
-            results = Results({"machine": machine, "tree": tree}, {}, checkout.commit, date, run.environment.python, tree, {})
+            results = Results(
+                {"machine": machine, "tree": tree},
+                {},
+                checkout.commit,
+                date,
+                run.environment.python,
+                tree,
+                {},
+            )
             results.load_data(str(folder))
             _add(run, results, folder)
             results.save(str(folder))
@@ -61,7 +69,9 @@ def _add(run: Run, results: Results, folder: Path) -> None:
             # asv drops the results of a parameter that the index no longer lists.
             listed = benchmarks.get(line.name(metric), {"params": [[]]})["params"][0]
             impls = list(dict.fromkeys([*listed, *values]))
-            benchmarks[line.name(metric)] = benchmark = _description(line, metric, impls, str(workload.network))
+            benchmarks[line.name(metric)] = benchmark = _description(
+                line, metric, impls, str(workload.network)
+            )
             samples = [values.get(impl) for impl in impls]
             timed = metric.unit == "seconds"
             result = BenchmarkResult(
@@ -73,18 +83,35 @@ def _add(run: Run, results: Results, folder: Path) -> None:
                 None,
             )
             measured = {n for n, found in enumerate(samples) if found}
-            results.add_result(benchmark, result, datetime.fromisoformat(run.started), None, True, selected_idx=measured)
+            results.add_result(
+                benchmark, result, datetime.fromisoformat(run.started), None, True, selected_idx=measured
+            )
     util.write_json(index, benchmarks, Benchmarks.api_version)
 
 
-def _metrics(timing: Metric, rows: dict[str, Row], whole: int) -> Iterator[tuple[Metric, dict[str, list[float]]]]:
-    """Values by asv's name for each implementation. Quality after a mere prefix would not compare over time."""
+def _metrics(
+    timing: Metric, rows: dict[str, Row], whole: int
+) -> Iterator[tuple[Metric, dict[str, list[float]]]]:
+    """Values by asv's name for each implementation. Quality after a prefix would not compare over time."""
     finished = {impl: row for impl, row in rows.items() if row.checked_samples == whole}
     for metric, values in (
         (timing, {_parameter(impl): stats.round_times(row.rounds) for impl, row in rows.items()}),
-        (suite.MEMORY, {_parameter(impl): [row.memory_bytes] for impl, row in rows.items() if row.memory_bytes is not None}),
-        (suite.LOSS, {_parameter(impl): [row.loss] for impl, row in finished.items() if row.loss is not None}),
-        (suite.ACCURACY, {_parameter(impl): [row.accuracy] for impl, row in finished.items() if row.accuracy is not None}),
+        (
+            suite.MEMORY,
+            {
+                _parameter(impl): [row.memory_bytes]
+                for impl, row in rows.items()
+                if row.memory_bytes is not None
+            },
+        ),
+        (
+            suite.LOSS,
+            {_parameter(impl): [row.loss] for impl, row in finished.items() if row.loss is not None},
+        ),
+        (
+            suite.ACCURACY,
+            {_parameter(impl): [row.accuracy] for impl, row in finished.items() if row.accuracy is not None},
+        ),
     ):
         if values:
             yield metric, values

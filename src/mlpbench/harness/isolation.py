@@ -55,14 +55,21 @@ class Outcome:
 
 
 class Supervisor:
-    """A fresh interpreter that forks a child for each task. When this end closes, it kills the child and exits."""
+    """A fresh interpreter that forks a child for each task. If this end closes, it kills it and exits."""
 
     def __init__(self, threads: int, framework: str | None) -> None:
         self.framework = framework
         ours, theirs = socket.socketpair()
         with theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "mlpbench.harness.supervisor", str(theirs.fileno()), framework or ""],
+                [
+                    sys.executable,
+                    "-P",
+                    "-m",
+                    "mlpbench.harness.supervisor",
+                    str(theirs.fileno()),
+                    framework or "",
+                ],
                 env=os.environ | dict.fromkeys(THREAD_VARIABLES, str(threads)) | {"JAX_PLATFORMS": "cpu"},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
@@ -112,7 +119,9 @@ class Pool:
     def run(self, task: Task) -> Outcome:
         return self.run_all([task])[0]
 
-    def run_all(self, tasks: list[Task], on_done: Callable[[int], object] = lambda done: None) -> list[Outcome]:
+    def run_all(
+        self, tasks: list[Task], on_done: Callable[[int], object] = lambda done: None
+    ) -> list[Outcome]:
         outcomes: dict[int, Outcome] = {}
         busy: dict[Any, tuple[Supervisor, int]] = {}
         waiting = list(enumerate(tasks))
@@ -131,7 +140,11 @@ class Pool:
 
     def _idle(self, framework: str | None, busy: dict[Any, Any]) -> Supervisor:
         for supervisor in self.supervisors:
-            if supervisor.framework == framework and not supervisor.connection.closed and supervisor.connection not in busy:
+            if (
+                supervisor.framework == framework
+                and not supervisor.connection.closed
+                and supervisor.connection not in busy
+            ):
                 return supervisor
         self.supervisors.append(Supervisor(self.threads, framework))
         return self.supervisors[-1]

@@ -68,7 +68,14 @@ class Work:
         assert training
         numbers = range(first, first + (1 if training.epochs_are_alike else epochs))
         calls = tuple((training.order(epoch, len(rows)), training.rate(epoch)) for epoch in numbers)
-        return Job(self.workload.network, self.start, rows, calls, epochs // len(calls), min(training.batch_size, len(rows)))
+        return Job(
+            self.workload.network,
+            self.start,
+            rows,
+            calls,
+            epochs // len(calls),
+            min(training.batch_size, len(rows)),
+        )
 
     def part_of_epoch(self, epoch: int, visits: slice) -> Job:
         training = self.workload.training
@@ -91,7 +98,9 @@ class Session:
         self.job = job
         self.x = job.rows.inputs(net.dtype)
         # Targets to read, or outputs to fill.
-        self.y = job.rows.targets(net) if job.calls else np.full((len(self.x), net.sizes[-1]), np.nan, net.dtype)
+        self.y = (
+            job.rows.targets(net) if job.calls else np.full((len(self.x), net.sizes[-1]), np.nan, net.dtype)
+        )
         self.calls = [(None if order is None else order.copy(), rate) for order, rate in job.calls]
         self.factory, self.threads = factory, threads
 
@@ -135,7 +144,10 @@ class Session:
 
     def inputs_intact(self) -> bool:
         fresh = Session(self.factory, self.job, self.threads)
-        pairs = [(self.x, fresh.x), *((ours[0], theirs[0]) for ours, theirs in zip(self.calls, fresh.calls, strict=True))]
+        pairs = [
+            (self.x, fresh.x),
+            *((ours[0], theirs[0]) for ours, theirs in zip(self.calls, fresh.calls, strict=True)),
+        ]
         if self.calls:
             pairs.append((self.y, fresh.y))
         return all(ours is None or np.array_equal(ours, np.asarray(theirs)) for ours, theirs in pairs)

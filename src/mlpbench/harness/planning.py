@@ -52,7 +52,9 @@ def plan_run(request: Request, out: Path | None, warn: Callable[[str], None]) ->
     profile = PROFILES[name]
     _refuse_used(out)
     if request.threads > environment.usable_cores():
-        raise InputError(f"--threads {request.threads}: this process may use only {environment.usable_cores()} cores")
+        raise InputError(
+            f"--threads {request.threads}: this process may use only {environment.usable_cores()} cores"
+        )
     choices, named, baseline = _choices(request, profile.whole_data, warn)
     workloads = _workloads(request, name)
     facts = {workload.name: data_facts(catalogue.work_of(workload)) for workload in workloads}
@@ -60,7 +62,9 @@ def plan_run(request: Request, out: Path | None, warn: Callable[[str], None]) ->
     folder = _claim_folder(out)
     race = None
     if request.target_accuracy:
-        race = Race(accuracy=request.target_accuracy, budget_seconds=request.budget_seconds, seeds=profile.seeds)
+        race = Race(
+            accuracy=request.target_accuracy, budget_seconds=request.budget_seconds, seeds=profile.seeds
+        )
     plan = Plan(
         profile=name,
         rounds=request.rounds or profile.rounds,
@@ -73,7 +77,9 @@ def plan_run(request: Request, out: Path | None, warn: Callable[[str], None]) ->
         memory_megabytes=request.limits.megabytes,
         workloads=workloads,
         impls=[
-            contenders.enter(choice, number, folder, swept=choice.name not in NOT_SWEPT or choice.name in named)
+            contenders.enter(
+                choice, number, folder, swept=choice.name not in NOT_SWEPT or choice.name in named
+            )
             for number, choice in enumerate(choices, 1)
         ],
         race=race,
@@ -91,7 +97,9 @@ def plan_again(earlier_path: Path, out: Path | None, data: Path | None) -> Path:
         if row.samples:
             plan.lengths.setdefault(row.workload, {})[row.impl] = row.samples, row.checked_samples
     if data:
-        plan.workloads = [w.changed(data={"path": str(data.absolute())}) if w.data.path else w for w in plan.workloads]
+        plan.workloads = [
+            w.changed(data={"path": str(data.absolute())}) if w.data.path else w for w in plan.workloads
+        ]
     for contender in plan.impls:
         contenders.entry_of(contender, earlier_folder)
     facts = {name: data_facts(work) for name, work in works_of(plan, earlier.data).items()}
@@ -106,7 +114,9 @@ def works_of(plan: Plan, recorded: dict[str, DataFacts]) -> dict[str, Work]:
     works = {workload.name: catalogue.work_of(workload) for workload in plan.workloads}
     for name, work in works.items():
         if work.dataset.checksum != recorded[name].checksum:
-            raise InputError(f"the data of {name} ({work.dataset.name}) is not what the run recorded: its checksum differs")
+            raise InputError(
+                f"the data of {name} ({work.dataset.name}) is not what the run recorded: its checksum differs"
+            )
     return works
 
 
@@ -128,7 +138,13 @@ def now() -> str:
 
 
 def _begin(plan: Plan, facts: dict[str, DataFacts], folder: Path) -> None:
-    run = Run(started=now(), load_before=os.getloadavg()[0], plan=plan, environment=environment.describe(), data=facts)
+    run = Run(
+        started=now(),
+        load_before=os.getloadavg()[0],
+        plan=plan,
+        environment=environment.describe(),
+        data=facts,
+    )
     try:
         record.save(run, folder)
     except OSError:
@@ -136,7 +152,9 @@ def _begin(plan: Plan, facts: dict[str, DataFacts], folder: Path) -> None:
         raise
 
 
-def _choices(request: Request, with_frameworks: bool, warn: Callable[[str], None]) -> tuple[list[Choice], set[str], str]:
+def _choices(
+    request: Request, with_frameworks: bool, warn: Callable[[str], None]
+) -> tuple[list[Choice], set[str], str]:
     """All the implementations, the names of those that were asked for, and the baseline's name."""
     asked = contenders.choose(request.impls, warn)
     wants_matrix = request.compilers or request.flag_sets
@@ -146,8 +164,13 @@ def _choices(request: Request, with_frameworks: bool, warn: Callable[[str], None
         asked = [Choice("c-O3", "c-O3")]
     choices = contenders.matrix(asked, request.compilers, request.flag_sets)
     named = {choice.name for choice in choices}
-    if not any(choice.source in registry.BUILT_IN for choice in asked):  # files are ranked among the built-ins
-        installed = [name for name in FRAMEWORKS if with_frameworks and not registry.why_unavailable(registry.find(name))]
+    # Files alone are ranked among the built-ins.
+    if not any(choice.source in registry.BUILT_IN for choice in asked):
+        installed = [
+            name
+            for name in FRAMEWORKS
+            if with_frameworks and not registry.why_unavailable(registry.find(name))
+        ]
         choices = [*(Choice(name, name) for name in (*CORE, *installed)), *choices]
 
     if request.baseline in {choice.name for choice in choices}:
@@ -159,7 +182,9 @@ def _choices(request: Request, with_frameworks: bool, warn: Callable[[str], None
     baseline = next((c for c in choices if (c.source, c.cc, c.cflags) == (extra.source, None, ())), None)
     if baseline is None:
         if extra.name in named:
-            raise InputError(f"--baseline {request.baseline} has the name of another file. Give it with --impl too.")
+            raise InputError(
+                f"--baseline {request.baseline} has the name of another file. Give it with --impl too."
+            )
         choices.insert(0, baseline := extra)
     return choices, named | {baseline.name}, baseline.name
 
@@ -173,7 +198,9 @@ def _workloads(request: Request, profile_name: str) -> list[Workload]:
     for name in names:
         for workload in catalogue.find(name):
             if request.data and catalogue.takes_images(workload):
-                workload = catalogue.on_data(workload, request.data, request.test_data, not catalogue.is_file(name))
+                workload = catalogue.on_data(
+                    workload, request.data, request.test_data, not catalogue.is_file(name)
+                )
             workloads.append(workload if profile.whole_data else catalogue.on_sample(workload))
     workloads = list(dict.fromkeys(workloads))
     if request.data and not any(map(catalogue.takes_images, workloads)):
@@ -188,7 +215,10 @@ def _workloads(request: Request, profile_name: str) -> list[Workload]:
 
 def _refuse_used(out: Path | None) -> None:
     if out and (out / record.FILE_NAME).exists():
-        raise InputError(f"{out} already holds a run, and runs are never overwritten. Choose another --out, or use --resume.")
+        raise InputError(
+            f"{out} already holds a run, and runs are never overwritten. Choose another --out, "
+            "or use --resume."
+        )
 
 
 def _claim_folder(out: Path | None) -> Path:

@@ -24,5 +24,7 @@ _STANDARD = ("xor", "or", "and", "mnist-online", "mnist-batch", "mnist-predict",
 PROFILES = {
     "quick": Profile(("xor", "mnist-online", "mnist-batch"), 6, 0.01, 0.4, 3),
     "standard": Profile(_STANDARD, 15, 0.025, 1.0, 5),
-    "full": Profile((*_STANDARD, "fashion-batch", "width-sweep", "batch-sweep"), 12, 0.5, 5.0, 5, whole_data=True),
+    "full": Profile(
+        (*_STANDARD, "fashion-batch", "width-sweep", "batch-sweep"), 12, 0.5, 5.0, 5, whole_data=True
+    ),
 }

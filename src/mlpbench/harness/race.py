@@ -32,7 +32,9 @@ def attempt(work: Work, cell: Cell, race: Race, seed: int) -> Iterator[Attempt |
         for job in stage:
             job = replace(job, start=unflatten(job.net, flat))
             timing = next(time_cell(workload, replace(cell, job=job, budget_seconds=0)))
-            flat, seconds, samples = timing.results[0], seconds + timing.samples[0] * job.samples, samples + job.samples
+            flat = timing.results[0]
+            seconds += timing.samples[0] * job.samples
+            samples += job.samples
             yield None  # a sign of life
             if seconds > race.budget_seconds:
                 break

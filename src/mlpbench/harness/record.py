@@ -187,7 +187,9 @@ def folder_of(path: Path) -> Path:
 def load(path: Path) -> Run:
     file = path if path.is_file() else path / FILE_NAME
     if not file.is_file():
-        raise InputError(f"{path} is not a run: it has no {FILE_NAME}. Give a folder that `mlpbench run` wrote.")
+        raise InputError(
+            f"{path} is not a run: it has no {FILE_NAME}. Give a folder that `mlpbench run` wrote."
+        )
     try:
         stored = json.loads(file.read_text(encoding="utf-8-sig"))
     except (ValueError, RecursionError) as error:
@@ -203,5 +205,7 @@ def load(path: Path) -> Run:
         known = row.workload in workloads & set(run.data) and row.impl in impls & set(run.builds)
         whole = row.status != "ok" or len(row.rounds) == len(run.rounds)
         if not (known and whole and all(min(samples, default=0) > 0 for samples in row.rounds)):
-            raise InputError(f"{file} is damaged: the row of {row.impl} on {row.workload} does not match the rest")
+            raise InputError(
+                f"{file} is damaged: the row of {row.impl} on {row.workload} does not match the rest"
+            )
     return run

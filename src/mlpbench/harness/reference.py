@@ -35,7 +35,14 @@ def expected(job: Job, mistake: Mistake | None = None) -> Array:
             batches = [visits[i : i + job.batch_size] for i in range(0, len(x), job.batch_size)]
             for _ in range(1 if mistake is Mistake.ONE_EPOCH else job.epochs):
                 for rows in batches:
-                    _step(job.net, params, x[rows], y[rows], rate * _share(len(rows), job.batch_size, mistake), mistake)
+                    _step(
+                        job.net,
+                        params,
+                        x[rows],
+                        y[rows],
+                        rate * _share(len(rows), job.batch_size, mistake),
+                        mistake,
+                    )
     return flatten(params)
 
 

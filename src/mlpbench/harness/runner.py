@@ -1,4 +1,4 @@
-"""Carries out a run's plan: check, size the jobs, time the rounds. It saves after each step, so it can resume."""
+"""Carries out a run's plan: check, size the jobs, time the rounds. It saves each step, so it can resume."""
 
 import hashlib
 import math
@@ -52,7 +52,9 @@ def _alone_in(folder: Path) -> Iterator[None]:
 class Runner:
     def __init__(self, run: Run, folder: Path, progress: Progress) -> None:
         self.run, self.plan, self.folder, self.progress = run, run.plan, folder, progress
-        self.entries = {contender.name: contenders.entry_of(contender, folder) for contender in run.plan.impls}
+        self.entries = {
+            contender.name: contenders.entry_of(contender, folder) for contender in run.plan.impls
+        }
         self.works = planning.works_of(run.plan, run.data)
         self.verifiers = {name: Verifier(work, run.plan.threads) for name, work in self.works.items()}
         self.limits = Limits(run.plan.timeout_seconds, run.plan.memory_megabytes)
@@ -65,7 +67,7 @@ class Runner:
             self._size_jobs(pool)
             self.run.peak_flops = self.run.peak_flops or dict(pool.run(Task(measure.peak_rates, ())).messages)
         while (left := self.plan.rounds - len(self.run.rounds)) and _ok(self.run.rows):
-            # A fresh interpreter for each round, so a fresh memory layout. A few start together, to save time.
+            # A fresh interpreter, and so a fresh memory layout, for each round. A few start together.
             with ready_pools(min(left, workers), self.limits, self.plan.threads) as pools:
                 for pool in pools:
                     self._time_round(pool)
@@ -77,20 +79,27 @@ class Runner:
     def _refuse_a_changed_setting(self) -> None:
         """Rounds from two machines, or from two versions of the code, must not be pooled."""
         then, now = self.run.environment, environment.describe()
-        changed = [key for key in ("cpu", "python", "packages", "blas") if getattr(then, key) != getattr(now, key)]
+        changed = [
+            key for key in ("cpu", "python", "packages", "blas") if getattr(then, key) != getattr(now, key)
+        ]
         for name, built in self.run.builds.items():
             fresh = _described(self.entries[name]) if built.status == "ok" else built
             if (fresh.source_hash, fresh.compiler) != (built.source_hash, built.compiler):
                 changed.append(f"the source or compiler of {name}")
         if changed:
-            raise InputError(f"cannot resume {self.folder}: {', '.join(changed)} changed. Use `mlpbench reproduce`.")
+            raise InputError(
+                f"cannot resume {self.folder}: {', '.join(changed)} changed. Use `mlpbench reproduce`."
+            )
 
     def _check(self, pool: Pool) -> None:
         entries = [entry for name, entry in self.entries.items() if name not in self.run.builds]
         check = Check(self.plan.seed, tuple(self.plan.workloads), self.plan.threads)
-        for entry, verdict in check.run(entries, pool, lambda done: self.progress("Checking", done, len(entries))):
+        for entry, verdict in check.run(
+            entries, pool, lambda done: self.progress("Checking", done, len(entries))
+        ):
             built = _described(entry, compiled=verdict.cases > 0)
-            built.cases, built.declined, built.load_seconds = verdict.cases, list(verdict.declined), verdict.load_seconds
+            built.cases, built.declined = verdict.cases, list(verdict.declined)
+            built.load_seconds = verdict.load_seconds
             if verdict.failure:
                 built.fail(verdict.failure)
             elif isinstance(entry.code, build.Recipe) and entry.code.through_assembly:
@@ -115,18 +124,21 @@ class Runner:
                 for impl in self.plan.impls
                 if (built := self.run.builds[impl.name]) and (impl.swept or not catalogue.sweep_point(name))
             ]
-            whole_seconds = 0.0 if catalogue.sweep_point(name) else self.plan.whole_seconds
-            lengths = self.plan.lengths.get(name, {})
-            trials = [
-                (row, (self.entries[row.impl], work, self.plan.threads, self._budget(row), whole_seconds, lengths.get(row.impl)))
-                for row in _ok(rows)
-            ]
+            trials = [(row, self._trial(row)) for row in _ok(rows)]
             for row, tried in self._ask(pool, trial.run_trial, trials):
                 self._accept(row, tried, pool)
-            for row, memory in self._ask(pool, measure.weigh_cell, [(row, (work.workload, self._cell(row))) for row in _ok(rows)]):
+            cells = [(row, (work.workload, self._cell(row))) for row in _ok(rows)]
+            for row, memory in self._ask(pool, measure.weigh_cell, cells):
                 row.memory_bytes = memory
             self.run.rows += rows
             record.save(self.run, self.folder)
+
+    def _trial(self, row: Row) -> tuple[Any, ...]:
+        """The arguments of `run_trial`."""
+        entry, work = self.entries[row.impl], self.works[row.workload]
+        whole_seconds = 0.0 if catalogue.sweep_point(row.workload) else self.plan.whole_seconds
+        fixed = self.plan.lengths.get(row.workload, {}).get(row.impl)
+        return entry, work, self.plan.threads, self._budget(row), whole_seconds, fixed
 
     def _accept(self, row: Row, tried: trial.Trial, pool: Pool) -> None:
         work = self.works[row.workload]
@@ -152,9 +164,15 @@ class Runner:
         rows = _ok(self.run.rows)
         rows.sort(key=lambda row: (list(self.works).index(row.workload), order.index(row.impl)))
         for done, row in enumerate(rows):
-            self.progress(f"Timing {self.plan.rounds} rounds", number * len(rows) + done, self.plan.rounds * len(rows))
-            for _, timing in self._ask(pool, measure.time_cell, [(row, (self.run.workload(row.workload), self._cell(row)))]):
-                if all(self._verified(row, row.samples, result, pool) is not None for result in timing.results):
+            self.progress(
+                f"Timing {self.plan.rounds} rounds", number * len(rows) + done, self.plan.rounds * len(rows)
+            )
+            for _, timing in self._ask(
+                pool, measure.time_cell, [(row, (self.run.workload(row.workload), self._cell(row)))]
+            ):
+                if all(
+                    self._verified(row, row.samples, result, pool) is not None for result in timing.results
+                ):
                     row.rounds.append(timing.samples)
                     row.cores, row.thread_pools, row.busy_cores = timing.cores, timing.pools, timing.busy
             if row.status != "ok":
@@ -172,12 +190,18 @@ class Runner:
                 row = rows[place]
                 if row.status == "ok" and len(row.attempts) == seed:
                     arguments = self.works[row.workload], self._cell(row), terms, seed
-                    row.attempts += [attempt for _, attempt in self._ask(pool, race.attempt, [(row, arguments)])]
+                    row.attempts += [
+                        attempt for _, attempt in self._ask(pool, race.attempt, [(row, arguments)])
+                    ]
                     record.save(self.run, self.folder)
 
-    def _ask(self, pool: Pool, function: Callable[..., Iterator[Any]], calls: list[tuple[Row, tuple[Any, ...]]]) -> Iterator[tuple[Row, Any]]:
+    def _ask(
+        self, pool: Pool, function: Callable[..., Iterator[Any]], calls: list[tuple[Row, tuple[Any, ...]]]
+    ) -> Iterator[tuple[Row, Any]]:
         """Each row with its task's last message. A row whose task fails is left out, and says why."""
-        tasks = [Task(function, arguments, registry.framework(self.entries[row.impl])) for row, arguments in calls]
+        tasks = [
+            Task(function, arguments, registry.framework(self.entries[row.impl])) for row, arguments in calls
+        ]
         for (row, _), outcome in zip(calls, pool.run_all(tasks), strict=True):
             if outcome.failure:
                 row.fail(outcome.failure)
@@ -192,7 +216,9 @@ class Runner:
         return verdict
 
     def _budget(self, row: Row) -> float:
-        return min(self.plan.call_seconds, SWEEP_CALL_SECONDS if catalogue.sweep_point(row.workload) else math.inf)
+        return min(
+            self.plan.call_seconds, SWEEP_CALL_SECONDS if catalogue.sweep_point(row.workload) else math.inf
+        )
 
     def _cell(self, row: Row) -> Cell:
         job = self.works[row.workload].job(row.samples)
@@ -211,5 +237,7 @@ def _described(entry: Entry, compiled: bool = False) -> Build:
         built.compiler = build.compiler_version(recipe.compiler)
         built.flags = [*recipe.compiler[1:], *build.COMMON_FLAGS, *recipe.flags]
         if compiled:
-            built.code_hashes = {dtype: build.machine_code_hash(build.library(recipe, dtype)) for dtype in DTYPES}
+            built.code_hashes = {
+                dtype: build.machine_code_hash(build.library(recipe, dtype)) for dtype in DTYPES
+            }
     return built

@@ -34,7 +34,9 @@ class Estimate:
 def median_of(values: Sequence[float]) -> Estimate:
     """The interval is a pair of order statistics, so it assumes nothing about the shape of the noise."""
     ordered = sorted(values)
-    low, high = (math.nan if math.isnan(place) else ordered[int(place)] for place in _interval_places(len(values)))
+    low, high = (
+        math.nan if math.isnan(place) else ordered[int(place)] for place in _interval_places(len(values))
+    )
     return Estimate(statistics.median(ordered), low, high)
 
 
@@ -55,7 +57,9 @@ def time_of(rounds: Rounds) -> Estimate:
 
 def speedup(rounds: Rounds, baseline: Rounds) -> Estimate:
     """Each round is divided by the same round of the baseline, so that drift in the machine cancels."""
-    return median_of([base / own for own, base in zip(round_times(rounds), round_times(baseline), strict=True)])
+    return median_of(
+        [base / own for own, base in zip(round_times(rounds), round_times(baseline), strict=True)]
+    )
 
 
 def ranks(contenders: dict[str, Rounds]) -> dict[str, int]:

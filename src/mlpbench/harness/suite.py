@@ -112,7 +112,7 @@ class TimedSuite(Suite):
             self.run = self.session.run
             # Jobs differ in length between implementations, so asv's clock is made to count per sample.
             self.timer = lambda: time.perf_counter() / cell.job.samples
-            if cell.call_seconds > 4 * cell.budget_seconds:  # one step is so slow that warming up changes nothing
+            if cell.call_seconds > 4 * cell.budget_seconds:  # so slow that warming up changes nothing
                 self.warmup_time, self.repeat = 0.0, 1
             else:
                 self.warmup_time, self.repeat = 1e-9, CALLS_PER_ROUND

@@ -35,7 +35,11 @@ FINISHED = b"mlpbench: finished"  # ends the messages of a child that lived to t
 def warm_up(framework: str) -> None:
     """Do once what every child would do. No compiled library is loaded here: it could change the others."""
     for entry in registry.BUILT_IN.values():
-        if not registry.why_unavailable(entry) and isinstance(entry.code, registry.Installed) and entry.code.needs in (None, framework):
+        if (
+            not registry.why_unavailable(entry)
+            and isinstance(entry.code, registry.Installed)
+            and entry.code.needs in (None, framework)
+        ):
             with suppress(Broken):  # the child will meet it again, and report it
                 registry.load(entry, "float64")
     importlib.import_module("mlpbench.harness.check")
@@ -73,11 +77,17 @@ def supervise(parent: Connection, task: bytes, limits: Limits, scratch: str) -> 
     if failure is None and not received[messages].endswith(FINISHED):
         failure = Failure("crashed", how_it_died(status))
     if failure:
-        failure = Failure(failure.status, failure.reason, received[output][-KEPT_CHARACTERS:].decode(errors="replace").strip())
+        failure = Failure(
+            failure.status,
+            failure.reason,
+            received[output][-KEPT_CHARACTERS:].decode(errors="replace").strip(),
+        )
     return bytes(received[messages].removesuffix(FINISHED)), failure
 
 
-def watch(child: psutil.Process, parent: Connection, received: dict[int, bytearray], limits: Limits) -> Failure | None:
+def watch(
+    child: psutil.Process, parent: Connection, received: dict[int, bytearray], limits: Limits
+) -> Failure | None:
     messages, output = received
     open_pipes, last_message, next_poll = list(received), time.monotonic(), time.monotonic() + POLL_SECONDS
     while not received[messages].endswith(FINISHED):
@@ -156,7 +166,9 @@ def perform(task: bytes, pipe: BinaryIO) -> Failure | OSError | None:
             pickle.dump(message, pipe)
             pipe.flush()
     except Unsupported as reason:
-        return Failure("unavailable" if isinstance(reason, Unavailable) else "unsupported", " ".join(str(reason).split()))
+        return Failure(
+            "unavailable" if isinstance(reason, Unavailable) else "unsupported", " ".join(str(reason).split())
+        )
     except SystemExit as error:
         return Failure("crashed", f"called exit({error.code!r})")
     except MemoryError as error:

@@ -39,7 +39,10 @@ class Difference:
             return f"{self.place}: NaN or infinite, or never written"
         if not self.size:
             return f"{self.place}: off by {self.error:.2g}, where the right answer is 0"
-        return f"{self.place}: relative error {self.error / self.size:.2g} (rounding explains {self.allowed / self.size:.1g})"
+        return (
+            f"{self.place}: relative error {self.error / self.size:.2g} (rounding explains "
+            f"{self.allowed / self.size:.1g})"
+        )
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,9 @@ class Expectation:
         differences = list(self._differences(result, []))
         if not all(d.acceptable for d in differences) and np.isfinite(result).all():
             differences = list(self._differences(result, self._nudged))
-        error, size, allowed = (math.hypot(*(getattr(d, key) for d in differences)) for key in ("error", "size", "allowed"))
+        error, size, allowed = (
+            math.hypot(*(getattr(d, key) for d in differences)) for key in ("error", "size", "allowed")
+        )
         # A fault spreads from the output down, so the topmost layer is the best clue.
         faults = [d for d in differences if not d.acceptable]
         return Agreement(error / (size or 1), allowed / (size or 1), faults[0] if faults else None)
@@ -70,7 +75,8 @@ class Expectation:
         start = flatten(self.job.start).astype(np.float64)
         nudge = start * NUDGE * self.epsilon * np.random.default_rng(0).standard_normal(len(start))
         return [
-            self.solve(replace(self.job, start=unflatten(self.job.net, start + step))) - (step if self.job.calls else 0)
+            self.solve(replace(self.job, start=unflatten(self.job.net, start + step)))
+            - (step if self.job.calls else 0)
             for step in (nudge, -nudge)
         ]
 
@@ -80,10 +86,17 @@ class Expectation:
 
         def compare(place: str, part: slice, size: float, rounding: float) -> Difference:
             magnified = max((_norm(other[part] - exact[part]) for other in nudged), default=0)
-            return Difference(place, _norm(result[part] - exact[part]), size, rounding + NUDGE_MARGIN * magnified)
+            return Difference(
+                place, _norm(result[part] - exact[part]), size, rounding + NUDGE_MARGIN * magnified
+            )
 
         if not job.calls:
-            yield compare("outputs", slice(None), _norm(exact), summing * _norm(exact) + self.epsilon * math.sqrt(exact.size))
+            yield compare(
+                "outputs",
+                slice(None),
+                _norm(exact),
+                summing * _norm(exact) + self.epsilon * math.sqrt(exact.size),
+            )
             return
         change = exact - flatten(job.start)
         typical_change = _norm(change) / math.sqrt(len(change))  # a small tensor's own may cancel to nothing

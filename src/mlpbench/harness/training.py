@@ -58,7 +58,9 @@ def provenance_of(model: SavedModel) -> Provenance | None:
     try:
         provenance = Provenance.model_validate(model.training)
     except ValidationError as error:
-        raise InputError(f"the model file's record of its training is damaged: {first_problem(error)}") from None
+        raise InputError(
+            f"the model file's record of its training is damaged: {first_problem(error)}"
+        ) from None
     if not provenance.history or provenance.workload.network != model.net:
         raise InputError("the model file's record of its training is damaged: it does not match the network")
     return provenance
@@ -72,7 +74,9 @@ def check_resumable(earlier: Provenance, work: Work) -> None:
     """Only the number of epochs may differ."""
     if earlier.data_checksum != work.dataset.checksum:
         raise InputError(f"cannot resume: the model was trained on other data ({earlier.data_name})")
-    if reason := earlier.workload.changed(training={"epochs": 1}).difference(work.workload.changed(training={"epochs": 1})):
+    if reason := earlier.workload.changed(training={"epochs": 1}).difference(
+        work.workload.changed(training={"epochs": 1})
+    ):
         raise InputError(f"cannot resume with other settings: {reason}")
 
 
@@ -100,18 +104,25 @@ def train(work: Work, impl: str, threads: int, out: Path, checkpoint: SavedModel
         outputs = model.predict(test_x)
         scores = Scores(
             epoch=epoch,
-            training_loss=formulas.mean_loss(net, model.predict(x[:SCORED_TRAINING_ROWS]), y[:SCORED_TRAINING_ROWS]),
+            training_loss=formulas.mean_loss(
+                net, model.predict(x[:SCORED_TRAINING_ROWS]), y[:SCORED_TRAINING_ROWS]
+            ),
             test_loss=formulas.mean_loss(net, outputs, test_y),
             test_accuracy=float((formulas.classes(outputs) == dataset.test.labels).mean()),
         )
         history = provenance.history
-        finite = math.isfinite(scores.training_loss + scores.test_loss) and np.isfinite(flatten(model.params())).all()
+        finite = (
+            math.isfinite(scores.training_loss + scores.test_loss)
+            and np.isfinite(flatten(model.params())).all()
+        )
         if not history and not finite:
             raise InputError(f"{workload.name} overflows before any training. Use smaller initial weights.")
         if history and (not finite or scores.training_loss > DIVERGED * history[0].training_loss):
             raise Diverged(
-                f"Training diverged by epoch {epoch:,}: the loss went from {history[-1].training_loss:.3g} to "
-                f"{scores.training_loss:.3g}. {out} keeps the model of epoch {history[-1].epoch:,}. Lower the learning_rate."
+                f"Training diverged by epoch {epoch:,}: "
+                f"the loss went from {history[-1].training_loss:.3g} to "
+                f"{scores.training_loss:.3g}. {out} keeps the model of epoch {history[-1].epoch:,}. "
+                "Lower the learning_rate."
             )
         history.append(scores)
         save_model(out, SavedModel(net, model.params(), provenance.model_dump(mode="json")))

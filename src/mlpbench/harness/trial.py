@@ -40,7 +40,12 @@ def longest_prefix(factory: Factory, work: Work, threads: int, seconds: float) -
 
 
 def run_trial(
-    entry: Entry, work: Work, threads: int, call_seconds: float, whole_seconds: float, fixed: tuple[int, int] | None
+    entry: Entry,
+    work: Work,
+    threads: int,
+    call_seconds: float,
+    whole_seconds: float,
+    fixed: tuple[int, int] | None,
 ) -> Iterator[Trial | None]:
     """In a child. `fixed` repeats an earlier run's (samples, checked samples)."""
     factory = registry.load(entry, work.workload.network.dtype)
@@ -58,7 +63,14 @@ def run_trial(
     if checked_samples != timed.job.samples:
         checked = Session(factory, work.job(checked_samples), threads).prepare()
         checked.once()
-    yield Trial(timed.job.samples, timed.seconds, timed.prepare_seconds, checked_samples, checked.result(), checked.inputs_intact())
+    yield Trial(
+        timed.job.samples,
+        timed.seconds,
+        timed.prepare_seconds,
+        checked_samples,
+        checked.result(),
+        checked.inputs_intact(),
+    )
 
 
 def run_job(entry: Entry, job: Job, threads: int) -> Iterator[Array]:
@@ -70,4 +82,5 @@ def score(work: Work, job: Job, result: Array) -> tuple[float, float]:
     """The loss and the accuracy on test rows."""
     net, test = job.net, work.dataset.test if job.calls else job.rows
     outputs = formulas.outputs(net, unflatten(net, result), test.inputs(net.dtype)) if job.calls else result
-    return formulas.mean_loss(net, outputs, test.targets(net)), float((formulas.classes(outputs) == test.labels).mean())
+    accuracy = float((formulas.classes(outputs) == test.labels).mean())
+    return formulas.mean_loss(net, outputs, test.targets(net)), accuracy

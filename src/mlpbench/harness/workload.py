@@ -123,16 +123,23 @@ class Workload(Section):
     def _within_limits(self) -> Self:
         net, data = self.network, self.data
         refuse_oversized(net)
-        for key, rows, width in (("inputs", data.inputs, net.sizes[0]), ("targets", data.targets, net.sizes[-1])):
+        for key, rows, width in (
+            ("inputs", data.inputs, net.sizes[0]),
+            ("targets", data.targets, net.sizes[-1]),
+        ):
             if any(len(row) != width for row in rows):
                 raise InputError(f"data.{key}: each row must have {width} values, to match network.sizes")
         if net.activations[-1] == "softmax" and not np.allclose([sum(row) for row in data.targets], 1):
             raise InputError("data.targets: after softmax, each row must sum to 1")
         if net.activations[-1] == "softmax" and net.sizes[-1] == 1:
-            raise InputError("network.sizes: softmax over one output is always 1. Use sigmoid, or two outputs.")
+            raise InputError(
+                "network.sizes: softmax over one output is always 1. Use sigmoid, or two outputs."
+            )
         values = (data.rows or RANDOM_ROWS) * max(net.sizes[0], net.sizes[-1])
         if data.source == "random" and max(values, net.sizes[0] * net.sizes[-1]) > MAX_RANDOM_VALUES:
-            raise InputError(f"data.rows: {values:,} random values is past the limit of {MAX_RANDOM_VALUES:,}")
+            raise InputError(
+                f"data.rows: {values:,} random values is past the limit of {MAX_RANDOM_VALUES:,}"
+            )
         return self
 
     def start(self) -> Params:
@@ -154,7 +161,9 @@ class Workload(Section):
 
     def difference(self, other: "Workload") -> str | None:
         """The first key that makes the arithmetic differ."""
-        for (section, ours), theirs in zip(self.arithmetic().items(), other.arithmetic().values(), strict=True):
+        for (section, ours), theirs in zip(
+            self.arithmetic().items(), other.arithmetic().values(), strict=True
+        ):
             ours, theirs = ours or {}, theirs or {}
             for key in ours | theirs:
                 if ours.get(key) != theirs.get(key):
@@ -186,7 +195,9 @@ def first_problem(error: ValidationError) -> str:
 
 def read_workload(path: Path) -> Workload:
     if path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"{path} is past the limit of {MAX_FILE_BYTES:,} bytes. Put long tables in a data file.")
+        raise InputError(
+            f"{path} is past the limit of {MAX_FILE_BYTES:,} bytes. Put long tables in a data file."
+        )
     try:
         given = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError as error:

@@ -21,10 +21,15 @@ def c_source(net: Network, params: Params) -> str:
         rows = (", ".join(map(literal, values[i : i + 5])) for i in range(0, len(values), 5))
         return textwrap.indent(",\n".join(rows), "    ")
 
-    return jinja2.Template(TEMPLATE.read_text(), trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True).render(
+    return jinja2.Template(
+        TEMPLATE.read_text(), trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True
+    ).render(
         net=net,
         real="float" if single else "double",
         f="f" * single,
         literal=literal,
-        arrays={f"{kind}{layer}": (array.size, lines(array.ravel().tolist())) for layer, kind, array in tensors(params)},
+        arrays={
+            f"{kind}{layer}": (array.size, lines(array.ravel().tolist()))
+            for layer, kind, array in tensors(params)
+        },
     )

@@ -36,7 +36,9 @@ def forward(net: Network, params: Params, x: Array) -> list[Trace]:
 
 def outputs(net: Network, params: Params, x: Array) -> Array:
     chunk = 2048  # rows at a time, so that a whole data set needs little memory
-    return np.concatenate([forward(net, params, x[i : i + chunk])[-1].outputs for i in range(0, len(x), chunk)])
+    return np.concatenate(
+        [forward(net, params, x[i : i + chunk])[-1].outputs for i in range(0, len(x), chunk)]
+    )
 
 
 def _activate(net: Network, activation: str, z: Array, slopes: Array | None) -> tuple[Array, Array]:
@@ -91,7 +93,9 @@ def targets_for(net: Network, labels: Array) -> Array:
     width = net.sizes[-1]
     if labels.size and not 0 <= labels.min() <= labels.max() < max(width, 2):
         bad = labels.min() if labels.min() < 0 else labels.max()
-        raise InputError(f"label {bad:.0f} is out of range: {width} outputs take labels 0 to {max(width, 2) - 1}")
+        raise InputError(
+            f"label {bad:.0f} is out of range: {width} outputs take labels 0 to {max(width, 2) - 1}"
+        )
     if width == 1:
         return labels.astype(net.dtype).reshape(-1, 1)
     targets = np.zeros((len(labels), width), net.dtype)

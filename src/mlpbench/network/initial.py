@@ -34,7 +34,8 @@ def initialize(
     the variance from the layer's size and draw from `distribution`. The `glibc-` schemes reproduce C
     programs that call `rand()`. Biases start at `bias`, except in `glibc-mnist`, which draws them.
     """
-    scheme, distribution = one_of("scheme", scheme, SCHEMES), one_of("distribution", distribution, DISTRIBUTIONS)
+    scheme = one_of("scheme", scheme, SCHEMES)
+    distribution = one_of("distribution", distribution, DISTRIBUTIONS)
     rng = np.random.default_rng(whole_number("seed", seed, 0))
     limit, deviation = finite_number("limit", limit, 0), finite_number("deviation", deviation, 0)
 

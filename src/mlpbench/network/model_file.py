@@ -37,7 +37,9 @@ def save_model(path: Path, model: SavedModel) -> None:
         "training": json.dumps(model.training, allow_nan=False),
         "checksum": checksum(model.params),
     }
-    content = safetensors.numpy.save({f"{layer}.{kind}": array for layer, kind, array in tensors(model.params)}, metadata)
+    content = safetensors.numpy.save(
+        {f"{layer}.{kind}": array for layer, kind, array in tensors(model.params)}, metadata
+    )
     # The library writes the metadata in a random order. Sorted, equal models are equal files.
     end = 8 + int.from_bytes(content[:8], "little")
     header = json.dumps(json.loads(content[8:end]), sort_keys=True, separators=(",", ":")).encode()
@@ -78,5 +80,7 @@ def _read_safetensors(path: Path) -> SavedModel:
         raise ValueError(f"its tensors are {flat.dtype}, and its network is {net.dtype}")
     params = unflatten(net, flat)
     if metadata.get("checksum", checksum(params)) != checksum(params):
-        raise ValueError("its parameters do not match its checksum. If you edited them, remove that entry of the metadata")
+        raise ValueError(
+            "its parameters do not match its checksum. If you edited them, remove that entry of the metadata"
+        )
     return SavedModel(net, params, json.loads(metadata.get("training", "null")))
