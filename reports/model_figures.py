@@ -162,7 +162,8 @@ def decision_surface(model: SavedModel, scored: Evaluation | None) -> tuple[Figu
     if single and surface.min() < 0.5 < surface.max():
         axes.contour(across, up, surface, [0.5], colors="black", linewidths=1)
     if scored:
-        axes.scatter(*points.T, c=scored.rows.labels[:500], s=70, edgecolors="white", linewidths=1.5, **scale)  # type: ignore[arg-type]
+        marks = {"s": 70, "edgecolors": "white", "linewidths": 1.5}
+        axes.scatter(points[:, 0], points[:, 1], c=scored.rows.labels[:500], **marks, **scale)  # type: ignore[arg-type]
     axes.set(xlabel="first input", ylabel="second input")
     return (
         figure,

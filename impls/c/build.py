@@ -22,7 +22,7 @@ C_TYPES = {"float32": "float", "float64": "double"}
 INSTALL_HINT = "Install gcc or clang (Debian and Ubuntu: apt install gcc), or set CC."
 
 # Before each recipe's own flags. The first makes gcc and clang treat multiply-adds alike.
-COMMON_FLAGS = ("-ffp-contract=fast", "-fPIC", "-Werror=implicit-function-declaration")
+COMMON_FLAGS: tuple[str, ...] = ("-ffp-contract=fast", "-fPIC", "-Werror=implicit-function-declaration")
 LIBRARY_FLAGS: tuple[str, ...] = ("-shared",)
 if sys.platform == "linux":
     # Treat a file's own functions as a program would: inline them, and let none resolve to libc's.

@@ -90,4 +90,4 @@ class Driven:
                 reason = summary[1] or summary[2] if summary else f"ended with status {done.returncode}"
                 raise Broken(f"{reason}\n{done.stderr.partition('Shadow bytes')[0].strip()}")
             self.flat, x_after, y_after = np.split(np.fromfile(answer, net.dtype), [len(self.flat), -y.size])
-        x.flat, y.flat = x_after, y_after
+        x[:], y[:] = x_after.reshape(x.shape), y_after.reshape(y.shape)

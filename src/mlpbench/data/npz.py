@@ -39,7 +39,7 @@ def read_npz(path: Path) -> dict[str, Split]:
         except DAMAGE as error:
             raise InputError(f"{path} is truncated, damaged or not a plain .npz file: {error}") from error
 
-    splits = {}
+    splits: dict[str, Split] = {}
     for part in ("train", "test"):
         images, labels = arrays.get(f"x_{part}"), arrays.get(f"y_{part}")
         if images is None and labels is None and (splits or "x_test" in arrays):

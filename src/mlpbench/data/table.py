@@ -112,7 +112,7 @@ def _label_column(path: Path, values: Array, header: list[str]) -> int:
         if len(named) > 1:
             raise InputError(f"{path} has {len(named)} columns that could be the label. Keep one.")
         return named[0]
-    columns = values.shape[1]
+    columns: int = values.shape[1]
     if not square(columns):
         if not _like_a_pixel(values[:, 0]):
             return 0

@@ -110,8 +110,8 @@ def settings(before: Run, after: Run) -> dict[str, tuple[str, str]]:
 def _setting(run: Run) -> dict[str, str]:
     facts = run.environment.model_dump(exclude={"packages"}) | run.environment.packages
     for key in ("mlpbench_git", "working_directory_git"):
-        if checkout := facts[key]:
-            facts[key] = checkout["commit"][:10] + " (dirty)" * checkout["dirty"]
+        if checkout := getattr(run.environment, key):
+            facts[key] = checkout.commit[:10] + " (dirty)" * checkout.dirty
     for impl, built in run.builds.items():
         facts[f"{impl}: source"] = built.source_hash[:10]
         facts[f"{impl}: compiler"] = " ".join([built.compiler, *built.flags]).strip()

@@ -104,7 +104,8 @@ def matrix(choices: list[Choice], compilers: list[str], flag_sets: list[str]) ->
             raise ValueError("the compiler is empty")
     except ValueError as error:
         raise InputError(f"cannot read --cc or --cflags: {error}") from error
-    variants = list(dict.fromkeys(product(compilers or [None], flags or [()])))
+    each_cc: list[str | None] = [*compilers] or [None]
+    variants = list(dict.fromkeys(product(each_cc, flags or [()])))
     crossed = []
     for choice in choices:
         if not isinstance(choice.entry().code, Recipe):

@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 from scipy.stats import quantile_test
@@ -42,7 +43,8 @@ def median_of(values: Sequence[float]) -> Estimate:
 
 @cache
 def _interval_places(count: int) -> tuple[float, float]:
-    low, high = quantile_test(np.arange(count, dtype=float)).confidence_interval(CONFIDENCE)
+    test: Any = quantile_test(np.arange(count, dtype=float))  # its stubs give the interval a wrong type
+    low, high = test.confidence_interval(CONFIDENCE)
     return float(low), float(high)
 
 

@@ -165,9 +165,9 @@ def perform(task: bytes, pipe: BinaryIO) -> Failure | OSError | None:
         for message in function(*arguments):
             pickle.dump(message, pipe)
             pipe.flush()
-    except Unsupported as reason:
+    except Unsupported as error:
         return Failure(
-            "unavailable" if isinstance(reason, Unavailable) else "unsupported", " ".join(str(reason).split())
+            "unavailable" if isinstance(error, Unavailable) else "unsupported", " ".join(str(error).split())
         )
     except SystemExit as error:
         return Failure("crashed", f"called exit({error.code!r})")

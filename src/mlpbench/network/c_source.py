@@ -21,9 +21,8 @@ def c_source(net: Network, params: Params) -> str:
         rows = (", ".join(map(literal, values[i : i + 5])) for i in range(0, len(values), 5))
         return textwrap.indent(",\n".join(rows), "    ")
 
-    return jinja2.Template(
-        TEMPLATE.read_text(), trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True
-    ).render(
+    templates = jinja2.Environment(trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True)
+    return templates.from_string(TEMPLATE.read_text()).render(
         net=net,
         real="float" if single else "double",
         f="f" * single,

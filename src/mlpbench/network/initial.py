@@ -88,7 +88,8 @@ def _fill_like_c(params: Params, scheme: str, seed: int) -> None:
     width, low = (0.2, -0.1) if scheme == "glibc-gates" else (2.0, -1.0)
 
     def draw(*shape: int) -> Array:
-        return np.fromiter(draws, float, math.prod(shape)).reshape(shape) / RAND_MAX * width + low
+        drawn: Array = np.fromiter(draws, float, math.prod(shape)).reshape(shape)
+        return np.asarray(drawn / RAND_MAX * width + low)
 
     drawn_biases = params.biases if scheme == "glibc-mnist" else [None] * len(params.weights)
     for weights, feeding_biases in zip(params.weights, [None, *drawn_biases], strict=False):
