@@ -8,13 +8,13 @@ from mlpbench.impls import registry
 from mlpbench.impls.c import build
 from mlpbench.network import spec
 
-_REPEATS = 2_000_000
+_REPEATS = 500_000
 
 
 class MultiplyAdd:
     params = (spec.DTYPES,)
     param_names = ("type",)
-    number, repeat, warmup_time = 1, 15, 0.0
+    number, repeat, warmup_time = 1, 8, 0.0
 
     def setup(self, dtype: str) -> None:
         try:

@@ -65,7 +65,6 @@ class Runner:
         with Pool(self.limits, self.plan.threads, workers) as pool:
             self._check(pool)
             self._size_jobs(pool)
-            self.run.peak_flops = self.run.peak_flops or dict(pool.run(Task(measure.peak_rates, ())).messages)
         while (left := self.plan.rounds - len(self.run.rounds)) and _ok(self.run.rows):
             # A fresh interpreter, and so a fresh memory layout, for each round. A few start together.
             with ready_pools(min(left, workers), self.limits, self.plan.threads) as pools:
@@ -177,6 +176,9 @@ class Runner:
                     row.cores, row.thread_pools, row.busy_cores = timing.cores, timing.pools, timing.busy
             if row.status != "ok":
                 row.reason = f"in round {number + 1}: {row.reason}"
+        # In every round, because a busy neighbour can halve it for a second at a time.
+        for dtype, rate in pool.run(Task(measure.peak_rates, ())).messages:
+            self.run.peak_flops[dtype] = max(rate, self.run.peak_flops.get(dtype, 0))
         self.run.rounds.append(this_round)
         record.save(self.run, self.folder)
 
