@@ -53,6 +53,7 @@ typedef real_bits vec_bits __attribute__((vector_size(VECTOR_BYTES)));
 enum {
     DOUBLE = sizeof(real) == 8,
     LANES = VECTOR_BYTES / sizeof(real),
+    HALVINGS = __builtin_ctz(LANES),
     LINE_BYTES = 64, /* of a cache line */
     LINE = LINE_BYTES / sizeof(real),
 };
@@ -119,12 +120,12 @@ KERNEL vec exchange(vec v, int distance) {
 
 /* The sum, or the largest, of the lanes, in every lane. */
 KERNEL vec lane_sum(vec v) {
-    UNROLLED for (int step = 0; 1 << step < LANES; step++) v += exchange(v, 1 << step);
+    UNROLLED for (int step = 0; step < HALVINGS; step++) v += exchange(v, 1 << step);
     return v;
 }
 
 KERNEL vec lane_max(vec v) {
-    UNROLLED for (int step = 0; 1 << step < LANES; step++) v = vec_max(v, exchange(v, 1 << step));
+    UNROLLED for (int step = 0; step < HALVINGS; step++) v = vec_max(v, exchange(v, 1 << step));
     return v;
 }
 

@@ -16,6 +16,7 @@ from mlpbench.network.spec import Array
 
 MAX_BYTES = 2 * MAX_VALUES
 MAX_LINES_ABOVE_DATA = 100
+MIN_ROWS_TO_TELL = 10  # a blank first pixel from a first column of labels that happen to be 0
 LABEL_NAMES = ("label", "labels", "class", "target", "digit", "y")
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 
@@ -117,6 +118,10 @@ def _label_column(path: Path, values: Array, header: list[str]) -> int:
         if not _like_a_pixel(values[:, 0]):
             return 0
         if not _like_a_pixel(values[:, -1]):
+            if len(values) < MIN_ROWS_TO_TELL:
+                raise InputError(
+                    f"{path}: the label could be first or last. Add a header that names it 'label'."
+                )
             return columns - 1
         if square(columns - 1) and not (values[:, 0] % 1).any():
             return 0

@@ -1,0 +1,76 @@
+"""Each session makes its own environment on first use, and needs no network after that."""
+
+import tempfile
+from pathlib import Path
+
+import nox
+
+nox.needs_version = ">=2024.4.15"
+nox.options.sessions = ["lint", "tests"]
+nox.options.reuse_venv = "yes"
+
+ROOT = Path(__file__).parent
+
+
+def install(session: nox.Session, target: str = ".") -> None:
+    if session.venv_backend == "none":
+        return
+    stamp, wanted = Path(session.virtualenv.location, "installed.toml"), (ROOT / "pyproject.toml").read_text()
+    if not stamp.exists() or stamp.read_text() != wanted:
+        session.install("--editable", target)
+        stamp.write_text(wanted)
+
+
+def pytest(session: nox.Session, *options: str) -> None:
+    install(session, ".[test]")
+    session.run("python", "-m", "pytest", "--numprocesses=2", "--dist=loadfile", *options, *session.posargs)
+
+
+@nox.session
+def bench(session: nox.Session) -> None:
+    """Check and time the implementations. Arguments after -- go to `mlpbench run`."""
+    install(session)
+    session.chdir(session.invoked_from)
+    session.run("python", "-m", "mlpbench", "run", *session.posargs, stderr=None)
+
+
+@nox.session
+def publish(session: nox.Session) -> None:
+    """Build asv's site from the runs so far. `-- preview` serves it."""
+    install(session)
+    session.run("asv", "publish")
+    if session.posargs:
+        session.run("asv", *session.posargs)
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """The tests. Arguments after -- go to pytest."""
+    pytest(session)
+
+
+@nox.session
+def slow(session: nox.Session) -> None:
+    """The long tests: the published accuracies, the slowest reference results, and asv's own commands."""
+    pytest(session, "-m", "slow")
+
+
+@nox.session
+def neon(session: nox.Session) -> None:
+    """c-tuned built for AArch64, under qemu-user."""
+    pytest(session, "-m", "neon")
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """ruff on everything, and mypy --strict on the source."""
+    install(session, ".[lint]")
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+    # The package is spread over four folders, and mypy can only follow one.
+    with tempfile.TemporaryDirectory() as folder, session.chdir(folder):
+        Path("mlpbench").mkdir()
+        for part in [*ROOT.glob("src/mlpbench/*"), ROOT / "impls", ROOT / "benchmarks", ROOT / "reports"]:
+            Path("mlpbench", part.name).symlink_to(part)
+        settings = f"--config-file={ROOT / 'pyproject.toml'}", f"--cache-dir={ROOT / '.mypy_cache'}"
+        session.run("mypy", "--strict", *settings, "--package", "mlpbench")

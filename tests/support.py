@@ -1,0 +1,173 @@
+"""What several test files share."""
+
+import contextlib
+import io
+import shutil
+import subprocess
+import sys
+import time
+from importlib.resources import files
+from pathlib import Path
+from typing import NamedTuple
+from unittest import mock
+
+import pandas as pd
+import pytest
+
+from mlpbench import cli
+from mlpbench.harness import catalogue, record
+from mlpbench.harness.profiles import CORE, FRAMEWORKS
+from mlpbench.impls import registry
+
+ROOT = Path(__file__).parent.parent
+STORED = ROOT / "tests" / "stored"
+
+
+def needs(*programs):
+    missing = [program for program in programs if not shutil.which(program)]
+    return pytest.mark.skipif(bool(missing), reason=f"needs {', '.join(missing)}")
+
+
+def with_marks(name, *marks):
+    reason = registry.why_unavailable(registry.find(name))
+    extra = [pytest.mark.frameworks] * (name in FRAMEWORKS)
+    return pytest.param(name, marks=[pytest.mark.skipif(bool(reason), reason=str(reason)), *extra, *marks])
+
+
+def marked(names, *marks):
+    return [with_marks(name, *marks) for name in names]
+
+
+IMPLS = marked([*CORE, *FRAMEWORKS])
+
+
+class Finished(NamedTuple):
+    status: int
+    text: str  # both streams
+
+
+def command(*arguments):
+    """`mlpbench ARGUMENTS` in this process, which spares the imports."""
+    output = io.StringIO()
+    with (
+        mock.patch("sys.argv", ["mlpbench", *map(str, arguments)]),
+        mock.patch("signal.signal"),
+        contextlib.redirect_stdout(output),
+        contextlib.redirect_stderr(output),
+        pytest.raises(SystemExit) as stop,
+    ):
+        cli.main()
+    return Finished(int(stop.value.code), output.getvalue())
+
+
+def succeeds(*arguments):
+    status, text = command(*arguments)
+    assert status == 0, text
+    return text
+
+
+def refused(*arguments):
+    status, text = command(*arguments)
+    assert status == 2, text
+    return text
+
+
+def spawn(*arguments, **options):
+    """In a process of its own, for tests that send signals."""
+    line = [sys.executable, "-m", "mlpbench", *map(str, arguments)]
+    return subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options)
+
+
+def shell(*line, **options):
+    done = subprocess.run(list(map(str, line)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def wait_until(condition):
+    """The limit only keeps a broken test from hanging."""
+    give_up = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < give_up, "it never happened"
+        time.sleep(0.02)
+
+
+def edited(text, *changes):
+    for old, new in zip(changes[::2], changes[1::2], strict=True):
+        assert text.count(old) == 1, old
+        text = text.replace(old, new)
+    return text
+
+
+def starter(path, *changes):
+    """Writes what `mlpbench new` would, with each old text replaced by the new one that follows it."""
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(
+        edited((files("mlpbench.impls") / "starters" / f"starter{path.suffix}").read_text(), *changes)
+    )
+    return path
+
+
+TINY = """
+[network]
+sizes = [20, 7, 3]
+activations = ["relu", "softmax"]
+loss = "cross_entropy"
+
+[training]
+epochs = 2
+batch_size = 16
+learning_rate = 0.1
+shuffle = true
+
+[data]
+source = "random"
+rows = 300
+"""
+
+
+def tiny(folder=".", *changes):
+    """Writes a workload that takes no time."""
+    path = Path(folder, "tiny.toml")
+    path.write_text(edited(TINY, *changes))
+    return path
+
+
+def results(folder):
+    return pd.read_csv(Path(folder, "results.csv"), keep_default_na=False, na_values=[""]).set_index("impl")
+
+
+def invented_run(times, rounds=8):
+    """A record in which each implementation took about `times[workload][impl]` seconds per sample."""
+    run = record.load(STORED / "run-v1")
+    known = {
+        w.name: w
+        for w in [*catalogue.built_in().values(), *catalogue.sweep("width"), *catalogue.sweep("batch")]
+    }
+    impls = list(dict.fromkeys(impl for row in times.values() for impl in row))
+    run.plan.workloads = [known[name] for name in times]
+    run.plan.impls = [record.Contender(name=impl, source=impl) for impl in impls]
+    run.plan.baseline, run.plan.race, run.plan.rounds, run.load_before = "numpy", None, rounds, 0
+    run.data = {name: next(iter(run.data.values())).model_copy() for name in times}
+    run.builds = {impl: record.Build(cases=1) for impl in impls}
+    run.rounds = run.rounds[:1] * rounds
+    measured = next(row for row in run.rows if row.timed).model_copy(update={"attempts": []})
+    run.rows = [
+        measured.model_copy(
+            update={
+                "workload": workload,
+                "impl": impl,
+                "rounds": [[seconds * (1 + 0.004 * ((n + place) % 3 - 1))] for n in range(rounds)],
+            }
+        )
+        for workload, row in times.items()
+        for place, (impl, seconds) in enumerate(row.items())
+    ]
+    return run
+
+
+def saved(run, folder):
+    Path(folder).mkdir()
+    record.save(run, Path(folder))
+    return Path(folder)
