@@ -1,15 +1,20 @@
 """`mlpbench check` must pass what is right, fail what is wrong, and say why."""
 
 import re
+from itertools import islice
 from pathlib import Path
 
 import pytest
 
 from mlpbench.harness import catalogue
+from mlpbench.harness.cases import candidates
 from mlpbench.harness.check import Check
 from mlpbench.harness.isolation import Limits, Pool
+from mlpbench.harness.job import Session
 from mlpbench.harness.profiles import FRAMEWORKS
+from mlpbench.harness.tolerance import Expectation
 from mlpbench.impls import registry
+from mlpbench.network.params import flatten
 from support import ROOT, command, marked, needs, refused, starter, succeeds
 
 pytestmark = needs("cc")
@@ -38,6 +43,24 @@ def test_built_ins_pass(verdict_on, impl):
 @pytest.mark.parametrize("impl", ["numpy", "c-O3", "c-tuned"])
 def test_right_code_passes_whatever_the_seed(verdict_on, impl):
     assert [verdict_on(impl, seed, flags=()).failure for seed in range(1, 41)] == [None] * 40
+
+
+@pytest.mark.parametrize(
+    ("seed", "number"),
+    [(1, 6419), (2, 6146), (2, 6251), (3, 6027), (3, 6244)],
+    ids=["updates lost alike", "could diverge", "gradients cancel", "could diverge too", "cancel too"],
+)
+def test_ill_conditioned_cases_fail_no_right_code(seed, number):
+    case = next(islice(candidates(seed), number, None))
+    job = case.job()
+    result = Session(registry.load(registry.find("numpy"), case.net.dtype), job, 1).prepare().once()
+    assert Expectation(job).judge(result).fault is None
+
+
+def test_doing_nothing_fails_at_rate_1e_6_even_in_float32():
+    cases = [case for case in candidates(0) if (case.kind, case.net.dtype) == ("rate 1e-6", "float32")]
+    moving = [case.job() for case in cases if case.net.bias][::10]
+    assert moving and all(Expectation(job).judge(flatten(job.start)).fault for job in moving)
 
 
 def test_another_order_of_additions_passes(verdict_on):

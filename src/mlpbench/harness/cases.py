@@ -15,6 +15,7 @@ from mlpbench.network.spec import ACTIVATIONS, DTYPES, Network
 
 HIDDEN = tuple(name for name in ACTIVATIONS if name != "softmax")
 HEADS = (*((name, "mse") for name in ACTIVATIONS), ("sigmoid", "cross_entropy"), ("softmax", "cross_entropy"))
+BOUNDED = ("sigmoid", "tanh", "softmax")
 NARROW, WIDE = (1, 2, 3, 7, 17), (33, 131)  # around the lengths of vectors and tiles
 KINDS = ("dense inputs", "sparse inputs", "saturating inputs", "rate 1e-6")
 ROWS = 37  # a prime, so the last batch is always short
@@ -74,6 +75,9 @@ class Case:
             x, rate = x * SATURATING_SCALE, rate / SATURATING_SCALE**2
         elif self.kind == "rate 1e-6":
             rate = 1e-6
+        if net.activations[-1] not in BOUNDED:  # training must not diverge, or there is nothing to compare
+            gain = math.prod(max(float(np.linalg.norm(weights, 2)), 1) for weights in start.weights)
+            rate = min(rate, 2 / (1 + (x**2).sum(axis=1).max()) / gain**2)
         y = rng.random((self.rows, net.sizes[-1]))
         if net.activations[-1] == "softmax":
             y = np.eye(net.sizes[-1])[y.argmax(axis=1)]

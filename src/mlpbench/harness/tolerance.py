@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from mlpbench.data.dataset import Split
 from mlpbench.harness import reference
 from mlpbench.harness.job import Job
 from mlpbench.network.params import flatten, tensors, unflatten
@@ -15,8 +16,11 @@ from mlpbench.network.spec import Array
 # All in units of the type's epsilon. Rounding errors add like a random walk, hence the square roots below.
 SUMMING = 8  # for each sum over a layer's inputs
 STORING = 2  # for each time that a parameter is rounded
-# Some work magnifies rounding: a ReLU's sum lies next to zero, or training is chaotic. To measure that,
-# the reference is run from a start nudged both ways, by far more than any order of additions could.
+# But a saturated network repeats the same small update, and loses the same half unit of it each time.
+ALIKE_UPDATES = 100
+# Some work magnifies rounding: a ReLU's sum lies next to zero, gradients cancel, or training is chaotic.
+# To measure that, the reference is run with its start and its targets nudged both ways, by far more than
+# any order of additions could.
 NUDGE = 256
 NUDGE_MARGIN = 4
 
@@ -72,13 +76,15 @@ class Expectation:
     @cached_property
     def _nudged(self) -> list[Array]:
         """Results from two nearby starts, with the nudge itself taken out again."""
-        start = flatten(self.job.start).astype(np.float64)
-        nudge = start * NUDGE * self.epsilon * np.random.default_rng(0).standard_normal(len(start))
-        return [
-            self.solve(replace(self.job, start=unflatten(self.job.net, start + step)))
-            - (step if self.job.calls else 0)
-            for step in (nudge, -nudge)
-        ]
+        job, rng = self.job, np.random.default_rng(0)
+        start, targets = flatten(job.start).astype(np.float64), job.rows.targets(job.net)
+        step, shift = (a * NUDGE * self.epsilon * rng.standard_normal(a.shape) for a in (start, targets))
+        results = []
+        for sign in (1, -1):
+            rows = Split(job.rows.values, targets + sign * shift)
+            result = self.solve(replace(job, start=unflatten(job.net, start + sign * step), rows=rows))
+            results.append(result - sign * step if job.calls else result)
+        return results
 
     def _differences(self, result: Array, nudged: list[Array]) -> Iterator[Difference]:
         job, exact = self.job, self.exact
@@ -100,12 +106,13 @@ class Expectation:
             return
         change = exact - flatten(job.start)
         typical_change = _norm(change) / math.sqrt(len(change))  # a small tensor's own may cancel to nothing
+        storing = self.epsilon * max(STORING * math.sqrt(job.samples), min(job.samples, ALIKE_UPDATES) / 2)
         numbered = tensors(unflatten(job.net, np.arange(len(exact))))
         for layer, kind, places in sorted(numbered, key=lambda tensor: -tensor[0]):
             part = slice(places.flat[0], places.flat[-1] + 1)
             size = _norm(change[part])
             rounding = summing * max(size, typical_change * math.sqrt(places.size))
-            rounding += STORING * self.epsilon * math.sqrt(job.samples) * _norm(exact[part])
+            rounding += storing * _norm(exact[part])
             yield compare(f"change in layer {layer + 1} {kind}", part, size, rounding)
 
 
