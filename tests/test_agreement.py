@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import mlpbench
 from mlpbench import Model, Network, Params
-from mlpbench.harness.cases import HEADS, HIDDEN
+from mlpbench.harness.cases import HEADS, HIDDEN, stable_rate
 from mlpbench.harness.profiles import CORE, FRAMEWORKS
 from mlpbench.impls import registry
 from mlpbench.network import formulas
@@ -30,15 +30,16 @@ def problems(draw, hidden=HIDDEN, heads=HEADS, biases=(True, False)):
     rng, rows = np.random.default_rng(seed := draw(st.integers(0, 999))), draw(st.sampled_from([11, 37, 1]))
     x = rng.normal(size=(rows, sizes[0])) * (rng.random((rows, sizes[0])) < draw(st.sampled_from([1, 0.2])))
     x[1:2] = 0
+    start = mlpbench.initialize(net, "lecun", seed, bias=draw(st.sampled_from([0, 0.1])))
     training = {
         "x": x,
         "y": rng.dirichlet(np.ones(sizes[-1]), rows) * (1 if last == "softmax" else 0.9),
         "epochs": draw(st.integers(1, 2)),
         "batch_size": draw(st.sampled_from([1, 4, 32])),
-        "learning_rate": 0.5 / sum(sizes),
+        "learning_rate": min(0.5 / sum(sizes), stable_rate(net, start, x)),
         "order": rng.permutation(rows) if draw(st.booleans()) else None,
     }
-    return net, mlpbench.initialize(net, "lecun", seed, bias=draw(st.sampled_from([0, 0.1]))), training
+    return net, start, training
 
 
 def assert_agree(impls, net, start, training):

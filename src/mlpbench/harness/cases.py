@@ -10,8 +10,8 @@ import numpy as np
 from mlpbench.data.dataset import Split
 from mlpbench.harness.job import Job
 from mlpbench.network.initial import initialize
-from mlpbench.network.params import copied, tensors
-from mlpbench.network.spec import ACTIVATIONS, DTYPES, Network
+from mlpbench.network.params import Params, copied, tensors
+from mlpbench.network.spec import ACTIVATIONS, DTYPES, Array, Network
 
 HIDDEN = tuple(name for name in ACTIVATIONS if name != "softmax")
 HEADS = (*((name, "mse") for name in ACTIVATIONS), ("sigmoid", "cross_entropy"), ("softmax", "cross_entropy"))
@@ -21,6 +21,14 @@ KINDS = ("dense inputs", "sparse inputs", "saturating inputs", "rate 1e-6")
 ROWS = 37  # a prime, so the last batch is always short
 BATCH_SIZES = (2, 5, 16, 33)
 SATURATING_SCALE = 1000
+
+
+def stable_rate(net: Network, start: Params, x: Array) -> float:
+    """Above this, training may diverge and leave nothing to compare. A bounded output cannot run away."""
+    if net.activations[-1] in BOUNDED:
+        return math.inf
+    gain = math.prod(max(float(np.linalg.norm(weights, 2)), 1) for weights in start.weights)
+    return float(2 / (1 + (x**2).sum(axis=1).max()) / gain**2)
 
 
 @dataclass(frozen=True)
@@ -75,9 +83,7 @@ class Case:
             x, rate = x * SATURATING_SCALE, rate / SATURATING_SCALE**2
         elif self.kind == "rate 1e-6":
             rate = 1e-6
-        if net.activations[-1] not in BOUNDED:  # training must not diverge, or there is nothing to compare
-            gain = math.prod(max(float(np.linalg.norm(weights, 2)), 1) for weights in start.weights)
-            rate = min(rate, 2 / (1 + (x**2).sum(axis=1).max()) / gain**2)
+        rate = min(rate, stable_rate(net, start, x))
         y = rng.random((self.rows, net.sizes[-1]))
         if net.activations[-1] == "softmax":
             y = np.eye(net.sizes[-1])[y.argmax(axis=1)]
