@@ -48,7 +48,8 @@ static void adjust(layer *l, const mlp_real *in, mlp_real rate) {
 static void learn(layer *h, layer *o, const mlp_real *x, const mlp_real *y, mlp_real rate) {
     activate(h, x);
     activate(o, h->outputs);
-    for (int k = 0; k < o->neurons; k++) o->deltas[k] = (o->outputs[k] - y[k]) * o->outputs[k] * (1 - o->outputs[k]);
+    for (int k = 0; k < o->neurons; k++)
+        o->deltas[k] = (o->outputs[k] - y[k]) * o->outputs[k] * (1 - o->outputs[k]);
     for (int j = 0; j < h->neurons; j++) {
         mlp_real error = 0;
         for (int k = 0; k < o->neurons; k++) error += o->deltas[k] * o->weights[j * o->neurons + k];
@@ -64,7 +65,8 @@ void mlp_train(mlp *net, const mlp_real *x, const mlp_real *y, const int *order,
     for (size_t epoch = 0; epoch < epochs; epoch++)
         for (size_t visit = 0; visit < rows; visit++) {
             const size_t row = order ? (size_t)order[visit] : visit;
-            learn(&net->hidden, &net->output, x + row * net->hidden.inputs, y + row * net->output.neurons, rate);
+            learn(&net->hidden, &net->output, x + row * net->hidden.inputs,
+                  y + row * net->output.neurons, rate);
         }
 }
 
@@ -77,7 +79,8 @@ void mlp_predict(mlp *net, const mlp_real *x, size_t rows, mlp_real *out) {
 }
 
 static layer place(int inputs, int neurons, int bias, mlp_real *params, mlp_real *buffers) {
-    return (layer){inputs, neurons, params, bias ? params + inputs * neurons : NULL, buffers, buffers + neurons};
+    return (layer){inputs, neurons, params, bias ? params + inputs * neurons : NULL,
+                   buffers, buffers + neurons};
 }
 
 mlp *mlp_create(const mlp_spec *spec) {

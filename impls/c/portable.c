@@ -57,7 +57,9 @@ static const mlp_real *forward(const layer *l, const mlp_real *in, size_t slot) 
     case MLP_RELU:       for (size_t j = 0; j < n; j++) a[j] = z[j] < 0 ? 0 : z[j]; break;
     case MLP_LEAKY_RELU: for (size_t j = 0; j < n; j++) a[j] = z[j] >= 0 ? z[j] : l->alpha * z[j]; break;
     case MLP_PRELU:      for (size_t j = 0; j < n; j++) a[j] = z[j] >= 0 ? z[j] : l->slopes[j] * z[j]; break;
-    case MLP_ELU:        for (size_t j = 0; j < n; j++) a[j] = z[j] >= 0 ? z[j] : l->alpha * expm1(z[j]); break;
+    case MLP_ELU:
+        for (size_t j = 0; j < n; j++) a[j] = z[j] >= 0 ? z[j] : l->alpha * expm1(z[j]);
+        break;
     case MLP_SOFTMAX:    softmax(z, a, n); break;
     }
     return a;
@@ -77,7 +79,9 @@ static void backward(const layer *l, int activation, size_t slot) {
     case MLP_RELU:       for (size_t j = 0; j < n; j++) d[j] = e[j] * (z[j] > 0); break;
     case MLP_LEAKY_RELU: for (size_t j = 0; j < n; j++) d[j] = e[j] * (z[j] >= 0 ? 1 : l->alpha); break;
     case MLP_PRELU:      for (size_t j = 0; j < n; j++) d[j] = e[j] * (z[j] >= 0 ? 1 : l->slopes[j]); break;
-    case MLP_ELU:        for (size_t j = 0; j < n; j++) d[j] = e[j] * (z[j] >= 0 ? 1 : a[j] + l->alpha); break;
+    case MLP_ELU:
+        for (size_t j = 0; j < n; j++) d[j] = e[j] * (z[j] >= 0 ? 1 : a[j] + l->alpha);
+        break;
     case MLP_SOFTMAX:    for (size_t j = 0; j < n; j++) d[j] = a[j] * (e[j] - mean_error); break;
     }
 }

@@ -60,6 +60,7 @@ static void predict_share(member me, const void *given) {
     const layer *first = j->net->layers, *last = first + j->net->depth - 1;
     const workspace *w = &j->net->workspaces[me.number];
     const range mine = share_of(me, j->rows, BLOCK_ROWS), inputs = {0, first->inputs};
+    const size_t outputs = last->outputs;
     const size_t slot = me.number * BLOCK_ROWS; /* the layers' buffers hold a block for each thread */
 
     for (size_t start = mine.first; start < mine.end; start += BLOCK_ROWS) {
@@ -69,7 +70,7 @@ static void predict_share(member me, const void *given) {
         add_product((product){first->sums, w->rows, first->weights, rows, inputs, &next});
         finish_forward(j->net, rows, &next);
         for (size_t r = rows.first; r < rows.end; r++)
-            memcpy(j->out + (start + r - slot) * last->outputs, last->value_rows[r], last->outputs * sizeof(real));
+            memcpy(j->out + (start + r - slot) * outputs, last->value_rows[r], outputs * sizeof(real));
     }
 }
 
@@ -80,7 +81,8 @@ static void step(member me, const job *j, size_t start) {
     const layer *first = net->layers, *last = first + net->depth - 1;
     const workspace *w = &net->workspaces[me.number];
     const range epoch = {0, j->rows}, inputs = share_of(me, first->inputs, LINE);
-    const range all = {0, list_rows(j, piece_of(epoch, start, j->batch), w->rows)}, mine = share_of(me, all.end, 1);
+    const range all = {0, list_rows(j, piece_of(epoch, start, j->batch), w->rows)};
+    const range mine = share_of(me, all.end, 1);
     lookahead next = look_ahead(j, w, piece_of(epoch, start + j->batch, j->batch), inputs);
 
     const matrix sums = me.number ? w->partial_sums : first->sums;
@@ -93,8 +95,9 @@ static void step(member me, const job *j, size_t start) {
             for (size_t v = 0; v < first->vectors; v++)
                 row_of(first->sums, r)[v] += row_of(net->workspaces[other].partial_sums, r)[v];
     finish_forward(net, mine, &next);
+    const real scale = (real)(-j->rate / (double)all.end);
     for (size_t r = mine.first; r < mine.end; r++)
-        find_output_errors(last, r, j->y + row_number(j, start + r) * last->outputs, (real)(-j->rate / (double)all.end));
+        find_output_errors(last, r, j->y + row_number(j, start + r) * last->outputs, scale);
     backward(net, mine, &next);
     meet(me);
 

@@ -8,7 +8,7 @@ enum {
     TILE_ROWS = 6,
     TILE_VECTORS = REGISTERS / 8,
     /* Terms at a time: a tile's strip of B then stays in the first-level cache for all the rows. */
-    DENSE_TERMS = VECTOR_BYTES * TILE_VECTORS > 64 ? 128 : 256,
+    DENSE_TERMS = VECTOR_BYTES * TILE_VECTORS > 64 ? 96 : 256,
     /* Rows at a time: their part of A then stays in the second-level cache for all the strips. */
     DENSE_ROWS = 24 * TILE_ROWS,
 };

@@ -49,9 +49,11 @@ KERNEL vec delta_of(const layer *l, int activation, vec z, vec a, vec e, size_t 
 
 static inline void softmax(const layer *l, vec *a) {
     vec largest = splat(-INFINITY), total = {0};
-    for (size_t v = 0; v < l->vectors; v++) largest = vec_max(largest, choose(within(l->outputs, v), a[v], largest));
+    for (size_t v = 0; v < l->vectors; v++)
+        largest = vec_max(largest, choose(within(l->outputs, v), a[v], largest));
     largest = lane_max(largest);
-    for (size_t v = 0; v < l->vectors; v++) total += a[v] = keep(within(l->outputs, v), vec_exp(a[v] - largest));
+    for (size_t v = 0; v < l->vectors; v++)
+        total += a[v] = keep(within(l->outputs, v), vec_exp(a[v] - largest));
     total = lane_sum(total);
     for (size_t v = 0; v < l->vectors; v++) a[v] /= total;
 }
@@ -80,7 +82,8 @@ static inline void find_deltas(const layer *shared, size_t row) {
 KERNEL vec load_padded(const real *row, size_t length, size_t v) {
     if ((v + 1) * LANES <= length) return load_unaligned(row + v * LANES);
     vec tail = {0};
-    for (size_t j = v * LANES; j < length; j++) tail = choose(lane_numbers() == (int)(j % LANES), splat(row[j]), tail);
+    for (size_t j = v * LANES; j < length; j++)
+        tail = choose(lane_numbers() == (int)(j % LANES), splat(row[j]), tail);
     return tail;
 }
 
@@ -95,7 +98,8 @@ static inline void update_biases_and_slopes(const layer *l, range rows) {
         vec bias = {0}, slope = {0};
         for (size_t r = rows.first; r < rows.end; r++) {
             bias += row_of(l->deltas, r)[v];
-            if (l->activation == MLP_PRELU) slope += row_of(l->errors, r)[v] * vec_min((vec){0}, row_of(l->sums, r)[v]);
+            if (l->activation == MLP_PRELU)
+                slope += row_of(l->errors, r)[v] * vec_min((vec){0}, row_of(l->sums, r)[v]);
         }
         if (l->biased) l->biases[v] += bias;
         l->alphas[v] += slope;

@@ -12,8 +12,8 @@ static bool zeros_pay(const real *const *a, range data, range inputs, size_t vec
         for (size_t i = inputs.first; i + LANES <= inputs.end; i += LANES, values += LANES)
             nonzeros += (size_t)__builtin_popcountll(nonzero_bits(load_unaligned(a[r] + i)));
     /* In multiply-adds: a sparse term costs a panel and a half, however narrow the panel is. */
-    const size_t sparse_cost = nonzeros * groups_of(PANEL_VECTORS, vectors) * (3 * PANEL_VECTORS / 2) + values;
-    return sparse_cost < values * vectors;
+    const size_t term_cost = groups_of(PANEL_VECTORS, vectors) * (3 * PANEL_VECTORS / 2);
+    return nonzeros * term_cost + values < values * vectors;
 }
 
 /* A(m, k) is a[m][k]. */

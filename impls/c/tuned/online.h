@@ -50,7 +50,8 @@ KERNEL void learn_from_values(const mlp *net, size_t row, const real *target, re
                 z += keep(lane_numbers() == (int)(unit % LANES), sum);
             }
             const vec a = set_sum(l, row, v, z);
-            if (l == last && !errors_need_whole_row) set_error(l, row, v, a, scale * (a - load_padded(target, l->outputs, v)));
+            if (l == last && !errors_need_whole_row)
+                set_error(l, row, v, a, scale * (a - load_padded(target, l->outputs, v)));
         }
     if (errors_need_whole_row) {
         activate_row(last, row);
@@ -88,7 +89,8 @@ APART void learn_rows(const job *j) {
         }
         learn_from_values(j->net, 0, j->y + row_number(j, visit) * outputs, (real)-j->rate);
         for (size_t v = 0; v < first.vectors; v++)
-            for (size_t i = 0; i < first.inputs; i++) row_of(first.weights, i)[v] += x[i] * first.deltas.start[v];
+            for (size_t i = 0; i < first.inputs; i++)
+                row_of(first.weights, i)[v] += x[i] * first.deltas.start[v];
     }
 }
 
@@ -98,6 +100,7 @@ APART void learn_rows(const job *j) {
 APART void learn_block(const job *j, size_t start) {
     const mlp *net = j->net;
     const layer *first = net->layers;
+    const size_t outputs = first[net->depth - 1].outputs;
     const workspace *w = net->workspaces;
     const range epoch = {0, j->rows}, inputs = {0, first->inputs};
     const range all = {0, list_rows(j, piece_of(epoch, start, BLOCK_ROWS), w->rows)};
@@ -108,9 +111,11 @@ APART void learn_block(const job *j, size_t start) {
     find_overlaps(net, w->rows, all.end);
     for (size_t t = 0; t < all.end; t++) {
         const uint64_t earlier = (1ull << t) - 1;
-        panels(&(product){first->sums, net->overlap_rows, first->deltas, {t, t + 1}, {0, t}, &next}, false, &earlier);
-        for (size_t v = 0; v < first->vectors; v++) set_sum(first, t, v, row_of(first->sums, t)[v] + first->biases[v]);
-        learn_from_values(net, t, j->y + row_number(j, start + t) * first[net->depth - 1].outputs, (real)-j->rate);
+        const product correction = {first->sums, net->overlap_rows, first->deltas, {t, t + 1}, {0, t}, &next};
+        panels(&correction, false, &earlier);
+        for (size_t v = 0; v < first->vectors; v++)
+            set_sum(first, t, v, row_of(first->sums, t)[v] + first->biases[v]);
+        learn_from_values(net, t, j->y + row_number(j, start + t) * outputs, (real)-j->rate);
     }
     add_transposed_product((product){first->weights, w->rows, first->deltas, inputs, all, &next});
 }

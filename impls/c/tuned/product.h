@@ -36,7 +36,8 @@ typedef struct {
 KERNEL void fetch_ahead(lookahead *next, int lines) {
     if (!next->count) return;
     const uintptr_t start = (uintptr_t)(*next->rows + next->column); /* may run past the row: no pointer */
-    UNROLLED for (int line = 0; line < lines; line++) __builtin_prefetch((void *)(start + line * LINE_BYTES), 0, 2);
+    UNROLLED for (int line = 0; line < lines; line++)
+        __builtin_prefetch((void *)(start + line * LINE_BYTES), 0, 2);
     if ((next->column += lines * LINE) >= next->columns.end) {
         next->column = next->columns.first;
         next->rows++;

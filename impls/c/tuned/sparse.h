@@ -19,7 +19,8 @@ APART void masks_by_row(const real *const *rows, size_t count, range inputs, uin
         const size_t length = inputs.end - inputs.first;
         uint64_t bits = 0;
         if (length == PATCH_INPUTS) {
-            UNROLLED for (int i = 0; i < PATCH_INPUTS; i += LANES) bits |= nonzero_bits(load_unaligned(x + i)) << i;
+            UNROLLED for (int i = 0; i < PATCH_INPUTS; i += LANES)
+                bits |= nonzero_bits(load_unaligned(x + i)) << i;
         } else {
             size_t i = 0;
             for (; i + LANES <= length; i += LANES) bits |= nonzero_bits(load_unaligned(x + i)) << i;
@@ -71,12 +72,13 @@ KERNEL void panel(const product *p, bool transposed, const uint64_t *masks, size
 
 /* The kernel, compiled for each width and for both ways of reading A. */
 #define EACH_WIDTH(X) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8)
-#define DEFINE(n)                                                                                          \
-    APART void panel_##n(const product *p, const uint64_t *m, size_t v) { panel(p, false, m, v, n); }      \
-    APART void panel_transposed_##n(const product *p, const uint64_t *m, size_t v) { panel(p, true, m, v, n); }
+#define DEFINE_AS(name, transposed, n) \
+    APART void name(const product *p, const uint64_t *masks, size_t v) { panel(p, transposed, masks, v, n); }
+#define DEFINE(n) DEFINE_AS(panel_##n, false, n) DEFINE_AS(panel_transposed_##n, true, n)
 #define LIST(n) {panel_##n, panel_transposed_##n},
 EACH_WIDTH(DEFINE)
-static void (*const panel_kernels[PANEL_VECTORS][2])(const product *, const uint64_t *, size_t) = {EACH_WIDTH(LIST)};
+typedef void panel_kernel(const product *, const uint64_t *, size_t);
+static panel_kernel *const panel_kernels[PANEL_VECTORS][2] = {EACH_WIDTH(LIST)};
 
 /* The product over the terms that `masks` names: a word for each row, counted from the first term. */
 static void panels(const product *p, bool transposed, const uint64_t *masks) {
@@ -94,7 +96,8 @@ KERNEL void sparse_product(const product *p, bool transposed) {
     uint64_t masks[PATCH_INPUTS];
     for (size_t r = data.first; r < data.end; r += PATCH_ROWS)
         for (size_t i = inputs.first; i < inputs.end; i += PATCH_INPUTS) {
-            const range some_data = piece_of(data, r, PATCH_ROWS), some_inputs = piece_of(inputs, i, PATCH_INPUTS);
+            const range some_data = piece_of(data, r, PATCH_ROWS);
+            const range some_inputs = piece_of(inputs, i, PATCH_INPUTS);
             patch.rows = transposed ? some_inputs : some_data;
             patch.terms = transposed ? some_data : some_inputs;
             (transposed ? masks_by_input : masks_by_row)(p->a + r, some_data.end - r, some_inputs, masks);

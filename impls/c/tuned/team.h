@@ -49,7 +49,8 @@ static void meet(member me) {
 /* This member's part of `count` things, cut at multiples of `unit`. */
 static range share_of(member me, size_t count, size_t unit) {
     const size_t units = groups_of(unit, count), size = me.team->size;
-    return (range){smaller(units * me.number / size * unit, count), smaller(units * (me.number + 1) / size * unit, count)};
+    const size_t first = units * me.number / size, end = units * (me.number + 1) / size;
+    return (range){smaller(first * unit, count), smaller(end * unit, count)};
 }
 
 static void *run_member(void *who) {

@@ -16,14 +16,19 @@
 #elif defined(__AVX512F__)
 #define VECTOR_BYTES 64
 #define REGISTERS 32
-#define X86(op, ...) (DOUBLE ? (vec)_mm512_##op##_pd(AS(__m512d, __VA_ARGS__)) : (vec)_mm512_##op##_ps(AS(__m512, __VA_ARGS__)))
+#define X86(op, ...) \
+    (DOUBLE ? (vec)_mm512_##op##_pd(AS(__m512d, __VA_ARGS__)) \
+            : (vec)_mm512_##op##_ps(AS(__m512, __VA_ARGS__)))
 #define NONZERO_BITS(v) (DOUBLE ? _mm512_cmp_pd_mask((__m512d)v, _mm512_setzero_pd(), _CMP_NEQ_UQ) \
                                 : _mm512_cmp_ps_mask((__m512)v, _mm512_setzero_ps(), _CMP_NEQ_UQ))
 #elif defined(__AVX2__)
 #define VECTOR_BYTES 32
 #define REGISTERS 16
-#define X86(op, ...) (DOUBLE ? (vec)_mm256_##op##_pd(AS(__m256d, __VA_ARGS__)) : (vec)_mm256_##op##_ps(AS(__m256, __VA_ARGS__)))
-#define NONZERO_BITS(v) (DOUBLE ? _mm256_movemask_pd((__m256d)(v != 0)) : _mm256_movemask_ps((__m256)(v != 0)))
+#define X86(op, ...) \
+    (DOUBLE ? (vec)_mm256_##op##_pd(AS(__m256d, __VA_ARGS__)) \
+            : (vec)_mm256_##op##_ps(AS(__m256, __VA_ARGS__)))
+#define NONZERO_BITS(v) \
+    (DOUBLE ? _mm256_movemask_pd((__m256d)(v != 0)) : _mm256_movemask_ps((__m256)(v != 0)))
 #elif defined(__SSE2__)
 #define VECTOR_BYTES 16
 #define REGISTERS 16
@@ -142,7 +147,9 @@ static inline uint64_t float_mode(void) {
     __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
     return mode;
 }
-static inline void set_float_mode(uint64_t mode) { __asm__ volatile("msr fpcr, %0" : : "r"(mode) : "memory"); }
+static inline void set_float_mode(uint64_t mode) {
+    __asm__ volatile("msr fpcr, %0" : : "r"(mode) : "memory");
+}
 #else
 #define FLUSH_SUBNORMALS 0u
 static inline uint64_t float_mode(void) { return 0; }
