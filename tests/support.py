@@ -52,6 +52,7 @@ def command(*arguments):
     with (
         mock.patch("sys.argv", ["mlpbench", *map(str, arguments)]),
         mock.patch("signal.signal"),
+        mock.patch("sys.unraisablehook"),
         contextlib.redirect_stdout(output),
         contextlib.redirect_stderr(output),
         pytest.raises(SystemExit) as stop,

@@ -4,6 +4,8 @@ import errno
 import os
 import re
 import signal
+import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -103,6 +105,21 @@ def test_a_stopped_run_leaves_no_child_and_resumes(stop):
     succeeds("run", "--resume", "run")
     assert [rounds[:-1] for rounds in rounds_in("run")] == kept
     assert list(results("run")["rounds"]) == [2, 2]
+
+
+def test_ctrl_c_inside_a_finalizer_is_not_lost():
+    program = """
+import signal, time, weakref
+from mlpbench import cli
+
+@cli.app.command()
+def wait():
+    weakref.finalize(set(), signal.raise_signal, signal.SIGINT)
+    time.sleep(20)
+
+cli.main()
+"""
+    assert subprocess.run([sys.executable, "-c", program, "wait"]).returncode == 130
 
 
 @needs("cc")

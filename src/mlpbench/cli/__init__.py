@@ -1,8 +1,10 @@
 """The `mlpbench` command. Each command parses, calls and prints, and imports only what it needs."""
 
 import errno
+import os
 import signal
 import sys
+import threading
 
 import typer
 
@@ -22,10 +24,19 @@ for commands in (runs.commands, implementations.commands, train.commands, models
     app.add_typer(commands)
 
 
+def _repeat_lost_interrupt(lost: "sys.UnraisableHookArgs") -> None:
+    """Python drops a Ctrl-C that lands in a finalizer. Sent again at once, it would land in this hook."""
+    if lost.exc_type is KeyboardInterrupt:
+        threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+    else:
+        sys.__unraisablehook__(lost)
+
+
 def main() -> None:
     # A shell starts background jobs deaf to Ctrl-C, and `kill` should stop a run as gently as Ctrl-C does.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
+    sys.unraisablehook = _repeat_lost_interrupt
     try:
         app(prog_name="mlpbench")
     except (InputError, Unsupported) as error:
