@@ -95,11 +95,7 @@ def overview(run: Run, workloads: list[str]) -> tuple[Figure, str, str]:
     axes.set_yticks(range(len(workloads)), map(label, workloads))
     axes.set_xlabel(f"speed relative to {label(baseline)} (right is faster)")
     _legend(figure, handles)
-    return (
-        figure,
-        "overview",
-        "Speed-ups with their 95% intervals, which are often narrower than the markers.",
-    )
+    return (figure, "overview", "Speed-ups with their 95% intervals.")
 
 
 @drawing("svg", "png")

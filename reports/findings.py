@@ -74,9 +74,9 @@ def _range(run: Run, impl: str, other: str) -> str | None:
         "slower": sum(gain.high < 1 for gain in gains.values()),
     }
     verdicts = [
-        f"{word} on {'all ' * (count == len(gains))}{count}" for word, count in tallies.items() if count
+        f"{word} on {'all' if count == len(gains) else count}" for word, count in tallies.items() if count
     ]
-    return f"{sentence}: {listed(verdicts)}." if verdicts else f"{sentence}."
+    return f"{sentence}: {listed(verdicts)} of the workloads." if verdicts else f"{sentence}."
 
 
 def same_machine_code(run: Run, impl: str, other: str) -> bool:
@@ -160,7 +160,7 @@ def warnings(run: Run) -> Iterator[str]:
     if not run.finished:
         yield (
             f"This run stopped after {len(run.rounds)} of {plan.rounds} rounds. "
-            "`mlpbench run --resume` completes it."
+            "The command mlpbench run --resume completes it."
         )
     if 0 < len(run.rounds) < stats.MIN_ROUNDS:
         yield (

@@ -127,13 +127,13 @@ def confident_mistakes(scored: Evaluation, shape: tuple[int, int]) -> tuple[Figu
     wrong, sureness = np.flatnonzero(scored.predicted != scored.rows.labels), confidence(scored.outputs)
     worst = wrong[np.argsort(-sureness[wrong], kind="stable")[:MISTAKES]]
     figure = Figure((6.4, 1.2 * math.ceil(len(worst) / 6)))
-    grid = figure.subplots(math.ceil(len(worst) / 6), 6, squeeze=False).ravel()
+    grid = figure.subplots(math.ceil(len(worst) / 6), 6, squeeze=False, gridspec_kw={"hspace": 0.2}).ravel()
     for axes in grid:
         axes.set_axis_off()
     for axes, row in zip(grid, worst, strict=False):
         axes.imshow(scored.rows.values[row].reshape(shape), cmap="gray_r")
         axes.set_title(
-            f"{scored.rows.labels[row]} as {scored.predicted[row]} ({sureness[row]:.2f})", fontsize=9
+            f"{scored.rows.labels[row]} as {scored.predicted[row]} ({sureness[row]:.2f})", fontsize=9, pad=0
         )
     return (
         figure,

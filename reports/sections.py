@@ -78,7 +78,7 @@ def _opening(run: Run, workloads: list[str]) -> Iterator[Block]:
     yield Paragraph(
         f"Brackets hold 95% intervals from {counted(len(run.rounds), 'paired round')}, "
         "each in fresh processes"
-        f"{f'; the median interval is {width:.1%} wide' if width else ''}. "
+        f"{f'; the median interval is {width:.0%} wide' if width else ''}. "
         "Every timed result was checked against the "
         f"reference. Measured on {run.environment.cpu} with {run.environment.vectors}, "
         f"on {run.started[:10]}, "
@@ -270,7 +270,7 @@ def _arithmetic(run: Run, timed: pd.DataFrame) -> Iterator[Block]:
     ]:
         yield Paragraph(
             f"With the zeros counted, the nominal GFLOP/s exceed the peak for {units.listed(above)}. "
-            "That lead comes from skipping work, and would vanish on data with no zeros: see dense-batch."
+            "Only skipping the zeros makes that possible. The workload dense-batch has none to skip."
         )
 
 
@@ -298,7 +298,7 @@ def _builds(run: Run, table: pd.DataFrame) -> Iterator[Block]:
         lines.append(
             [
                 impl,
-                units.ratio(gain) if gain and impl != run.plan.baseline else "",
+                "baseline" if impl == run.plan.baseline else units.ratio(gain) if gain else "",
                 "" if pd.isna(drift) else f"{drift:.0e}",
                 code
                 + (
@@ -308,7 +308,6 @@ def _builds(run: Run, table: pd.DataFrame) -> Iterator[Block]:
                 ),
                 f"{built.cases}" + " (declined some)" * bool(built.declined),
                 duration(built.load_seconds, 2) if built.load_seconds > 0.05 else "",
-                f"{built.compiler}: {' '.join(built.flags)}" if built.compiler else "",
             ]
         )
     columns = [
@@ -318,9 +317,18 @@ def _builds(run: Run, table: pd.DataFrame) -> Iterator[Block]:
         "Machine code",
         "Cases passed",
         "Build or import",
-        "Compiler and flags",
     ]
-    yield Table(columns, lines, ["Machine code", "Compiler and flags"])
+    yield Table(columns, lines)
+    compiled: dict[tuple[str, str], list[str]] = {}
+    for impl, built in run.builds.items():
+        if built.compiler:
+            compiled.setdefault((built.compiler, " ".join(built.flags)), []).append(impl)
+    if compiled:
+        yield Table(
+            ["Builds", "Compiler", "Flags"],
+            [[", ".join(impls), *recipe] for recipe, impls in compiled.items()],
+            ["Builds"],
+        )
     for name, result in [*run.builds.items(), *((f"{row.impl} on {row.workload}", row) for row in run.rows)]:
         if result.details:
             yield Folded(f"Diagnostics of {name}", [Code(result.details)])
@@ -332,7 +340,7 @@ def _environment(run: Run) -> Iterator[Block]:
     loads = [run.load_before, *(each.load for each in run.rounds)]
     checkouts = {
         "mlpbench commit": environment.mlpbench_git,
-        "Working directory's commit": environment.working_directory_git,
+        "Project commit": environment.working_directory_git,
     }
     cores = max((row.cores for row in timed), default=0)
     facts = {
@@ -343,8 +351,6 @@ def _environment(run: Run) -> Iterator[Block]:
         "Packages": ", ".join(f"{name} {version}" for name, version in environment.packages.items()),
         "BLAS": "; ".join(environment.blas) or "none found",
         "Threads": f"{run.plan.threads} asked for; cores in force: {cores}; "
-        ""
-        ""
         f"pools: {', '.join(pools) or 'none'}",
         "Load": f"{min(loads):.2f} to {max(loads):.2f}",
         **{
@@ -358,7 +364,7 @@ def _environment(run: Run) -> Iterator[Block]:
     yield Heading("Environment")
     yield Table(["Item", "Value"], [[*fact] for fact in facts.items()], ["Value"])
     yield Paragraph(
-        "To repeat this run, give its folder to `mlpbench reproduce`. "
+        "The command mlpbench reproduce, given this run's folder, repeats it. "
         f"An interval needs {stats.MIN_ROUNDS} rounds, "
         "and covers the noise within this run, not the differences between machines."
     )

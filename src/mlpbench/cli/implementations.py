@@ -65,7 +65,7 @@ def check(
     timeout: options.Timeout = options.DEFAULT_TIMEOUT,
     memory_limit: options.Memory = options.DEFAULT_MEMORY,
 ) -> None:
-    """Compare implementations with the reference on small, awkward cases."""
+    """Compare implementations with the reference, on awkward cases."""
     from mlpbench.harness import catalogue, contenders, environment
     from mlpbench.harness.check import Check
     from mlpbench.harness.isolation import FAULTS, Limits, Pool

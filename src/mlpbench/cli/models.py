@@ -52,7 +52,7 @@ def evaluate(
     sizes: Sizes = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
-    """Give a model's accuracy, its confusion matrix and its first few predictions."""
+    """Give a model's accuracy, confusion matrix and first predictions."""
     from mlpbench.harness import evaluation
 
     saved = _open(model, sizes)
