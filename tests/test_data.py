@@ -122,6 +122,13 @@ def test_emnist_is_turned_upright_and_its_letters_start_at_zero():
     assert "transposed" in dataset.notes[0]
 
 
+@pytest.mark.parametrize("name", ["pixel{n}", "{row}x{column}"])
+def test_csv_whose_columns_were_sorted_as_text(name):
+    header = ["label", *(name.format(n=n, row=n // 28 + 1, column=n % 28 + 1) for n in range(784))]
+    columns = sorted(zip(header, *csv_rows(), strict=True))
+    assert_holds(read_parts(write_csv(zip(*columns, strict=True))).parts["whole"])
+
+
 def test_one_csv_has_a_stated_part_held_out_unless_a_test_file_is_given():
     first, again = (read_dataset(write_csv(csv_rows())) for _ in range(2))
     assert (len(first.train), len(first.test), first.checksum) == (10, 2, again.checksum)

@@ -107,6 +107,12 @@ def test_a_stopped_run_leaves_no_child_and_resumes(stop):
     assert list(results("run")["rounds"]) == [2, 2]
 
 
+def test_an_ascii_terminal_still_gets_its_output():
+    with spawn("new", "été.py", env=os.environ | {"PYTHONIOENCODING": "ascii"}) as process:
+        assert "?t?.py" in process.communicate()[0]
+    assert process.returncode == 0
+
+
 def test_ctrl_c_inside_a_finalizer_is_not_lost():
     program = """
 import signal, time, weakref

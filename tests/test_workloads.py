@@ -37,6 +37,7 @@ from support import ROOT, TINY, refused, succeeds, tiny
         ),
         ('"random"', '"mnist-sample"', "784 values to a row, and the network 20 inputs"),
         ("[network]", "version = 2\n[network]", "reads version 1, not 2"),
+        ("[network]", 'version = "1"\n[network]', "without quotes"),
     ],
     ids=lambda text: text[:20],
 )

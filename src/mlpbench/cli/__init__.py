@@ -1,6 +1,7 @@
 """The `mlpbench` command. Each command parses, calls and prints, and imports only what it needs."""
 
 import errno
+import io
 import os
 import signal
 import sys
@@ -37,6 +38,8 @@ def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     sys.unraisablehook = _repeat_lost_interrupt
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # not every terminal has µ and ×
     try:
         app(prog_name="mlpbench")
     except (InputError, Unsupported) as error:

@@ -51,7 +51,15 @@ def read_csv(path: Path) -> Split:
     if header and header[0] in ("", "id", "index", "unnamed: 0"):  # row numbers, as pandas writes them
         values, header = values[:, 1:], header[1:]
     column = _label_column(path, values, header)
-    return labelled_images(str(path), np.delete(values, column, axis=1), values[:, column])
+    pixels = np.delete(values, column, axis=1)[:, _pixel_order(header[:column] + header[column + 1 :])]
+    return labelled_images(str(path), pixels, values[:, column])
+
+
+def _pixel_order(names: list[str]) -> list[int] | slice:
+    """By the numbers in names like pixel12 or 3x7, in case the columns were sorted as text or moved."""
+    if len({re.sub(r"\d+", "0", name) for name in names}) != 1:
+        return slice(None)
+    return sorted(range(len(names)), key=lambda n: [int(part) for part in re.findall(r"\d{1,9}", names[n])])
 
 
 def _find_layout(path: Path, lines: list[str]) -> Layout:
@@ -100,7 +108,7 @@ def _numbers(path: Path, table: pd.DataFrame, decimal_comma: bool) -> Array:
         row, column = divmod(int(np.isnan(values).argmax()), values.shape[1])
         cell = table.iat[row, column]
         fault = (
-            "is empty, so the row may be truncated"
+            "is empty or NA; the row may be truncated"
             if pd.isna(cell)
             else f"is {cell!r}, which is not a number"
         )

@@ -205,6 +205,8 @@ def read_workload(path: Path) -> Workload:
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}") from error
     tidy = {key.lower(): value for key, value in given.items()}
+    if isinstance(tidy.get("version"), str):
+        raise InputError(f"{path}: version: write it as a number, without quotes")
     if tidy.get("version", VERSION) != VERSION:
         raise InputError(f"{path}: version: this mlpbench reads version {VERSION}, not {tidy['version']!r}")
     workload = validated(given if "name" in tidy else given | {"name": path.stem}, str(path))
