@@ -2,6 +2,7 @@
 
 import _thread
 import re
+import signal
 import threading
 
 import numpy as np
@@ -135,6 +136,7 @@ def test_parameters_are_copied_in_and_out(impl):
 
 @pytest.mark.parametrize("impl", marked(["c-O0", "c-tuned"]))
 def test_ctrl_c_stops_training_that_would_never_end(impl):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
     model = Model(NET, initialize(NET), impl)
     with pytest.raises(KeyboardInterrupt):
         threading.Timer(0.3, _thread.interrupt_main).start()
