@@ -36,7 +36,7 @@ def test_beliefs_are_answered_whichever_way_they_fall():
         answers["How much faster is C than NumPy?"],
     )
     assert re.search(
-        r"No\. .* same machine code.* tied on all 2", answers["Does going through assembly buy anything?"]
+        r"No\. .* same machine code.* tied on all of", answers["Does going through assembly buy anything?"]
     )
     assert "Does C's lead grow with the network?" not in answers
 
