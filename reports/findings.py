@@ -45,7 +45,7 @@ def headlines(run: Run) -> Iterator[str]:
     if failed := list(dict.fromkeys(row.impl for row in run.rows if row.status in FAULTS)):
         names = listed(failed) if len(failed) <= 5 else counted(len(failed), "implementation")
         yield (
-            f"{names} failed, and so {'has' if len(failed) == 1 else 'have'} no time there: "
+            f"{names} failed, and so {'has' if len(failed) == 1 else 'have'} no time for that work: "
             "the tables say why."
         )
 

@@ -116,10 +116,8 @@ def _feedback(run: Run, table: pd.DataFrame, impl: str) -> Iterator[Block]:
     if built.status != "ok":
         yield Bullets([f"{built.status}: {built.reason}"], "warnings")
         yield from [Code(built.details)] * bool(built.details)
-        yield Paragraph(
-            f"To see this again, run `mlpbench check --seed {run.plan.seed}` on the file. For C, "
-            "--sanitize finds memory errors."
-        )
+        yield Paragraph("This command shows it again. For C, add --sanitize to find memory errors.")
+        yield Code(f"mlpbench check --seed {run.plan.seed} FILE")
         return
     yield Paragraph(f"It agreed with the reference on all {built.cases} small cases that it ran.")
     if built.declined:

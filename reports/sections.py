@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from mlpbench.harness import catalogue, stats
+from mlpbench.harness.profiles import CORE, FRAMEWORKS
 from mlpbench.harness.record import Run
 from mlpbench.harness.stats import Estimate
 from mlpbench.reports import figures, findings, units
@@ -99,6 +100,8 @@ def _beliefs(run: Run, table: pd.DataFrame) -> Iterator[Block]:
         w.name for w in run.plan.workloads if w.training and w.data.source in ("mnist", "mnist-sample")
     ]
     timed = table[table["workload"].isin(on_mnist) & table["rank"].notna()]
+    if len(run.builds) > MOST_IN_OVERVIEW:  # a class's rows would bury its leaderboard
+        timed = timed[timed["impl"].isin(CORE + FRAMEWORKS)]
     if answers or len(timed):
         yield Heading("The usual beliefs")
     for question, sentences in answers.items():

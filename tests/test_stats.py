@@ -57,6 +57,20 @@ def test_ties_share_a_rank():
     assert stats.ranks(times) == {"a": 1, "b": 1, "slow": 3}
 
 
+def test_a_class_of_equal_programs_shares_one_rank():
+    def ranks(seed):
+        clock, seconds = FakeClock(seed), dict.fromkeys(range(50), 1.0) | {"slower": 1.3}
+        measured, names = {name: [] for name in seconds}, list(seconds)
+        for number in range(PROFILES["standard"].rounds):
+            for place in stats.round_order(len(names), seed, number):
+                clock.slowness = 1.1**number
+                measured[names[place]].append(clock.process(seconds[names[place]]))
+        return stats.ranks(measured)
+
+    right = dict.fromkeys(range(50), 1) | {"slower": 51}
+    assert np.mean([ranks(seed) == right for seed in range(30)]) > 0.9
+
+
 def test_the_order_varies_between_rounds():
     orders = [stats.round_order(6, 0, number) for number in range(12)]
     assert all(sorted(order) == list(range(6)) for order in orders)

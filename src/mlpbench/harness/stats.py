@@ -12,6 +12,8 @@ from scipy.stats import quantile_test
 
 CONFIDENCE = 0.95
 MIN_ROUNDS = 6  # with fewer, even their whole range covers the median less often than that
+# Among dozens of equals, some interval misses 1 by chance. So a rank needs a lead that is surely this large.
+RANK_MARGIN = 1.05
 
 Rounds = Sequence[Sequence[float]]
 
@@ -65,11 +67,13 @@ def speedup(rounds: Rounds, baseline: Rounds) -> Estimate:
 
 
 def ranks(contenders: dict[str, Rounds]) -> dict[str, int]:
-    """Fastest first. All that cannot be told from the first of their group share its rank."""
+    """Fastest first. All that are not clearly behind the first of their group share its rank."""
+    times = {name: np.log(round_times(rounds)) for name, rounds in contenders.items()}
+    drift = np.median(list(times.values()), axis=0) if times else 0
     ranked: dict[str, int] = {}
     leader = None
-    for place, name in enumerate(sorted(contenders, key=lambda name: time_of(contenders[name]).value), 1):
-        if leader is None or speedup(contenders[name], contenders[leader]).high < 1:
+    for place, name in enumerate(sorted(times, key=lambda name: float(np.median(times[name] - drift))), 1):
+        if leader is None or speedup(contenders[leader], contenders[name]).low > RANK_MARGIN:
             leader, ranked[name] = name, place
         ranked[name] = ranked[leader]
     return ranked
