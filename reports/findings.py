@@ -29,6 +29,11 @@ def conditions(run: Run, workload: str) -> str:
     return f"{definition.network.dtype}, {batch}, {counted(run.plan.threads, 'thread')}"
 
 
+def _spoken(workload: str) -> str:
+    """A bare "and" or "or" would garble a sentence."""
+    return f"the {workload.upper()} gate" if workload in ("and", "or") else workload
+
+
 def headlines(run: Run) -> Iterator[str]:
     baseline = run.plan.baseline
     for workload in main_workloads(run):
@@ -37,7 +42,7 @@ def headlines(run: Run) -> Iterator[str]:
         if not best or not (gain := versus(run, workload, best, baseline)):
             continue
         verb = "trains" if run.workload(workload).training else "runs"
-        sentence = f"{best} {verb} {workload} {ratio(gain)} as fast as {baseline}{_tie(gain)}"
+        sentence = f"{best} {verb} {_spoken(workload)} {ratio(gain)} as fast as {baseline}{_tie(gain)}"
         peer = next((impl for impl in order if impl in FRAMEWORKS), None)
         if peer and peer not in (best, baseline) and (lead := versus(run, workload, best, peer)):
             sentence += f" and {ratio(lead)} as fast as {peer}, the fastest framework{_tie(lead)}"
@@ -64,9 +69,10 @@ def _range(run: Run, impl: str, other: str) -> str | None:
         return None
     least, most = (pick(gains, key=lambda name: gains[name].value) for pick in (min, max))
     if len(gains) == 1:
-        return f"{impl} is {ratio(gains[most])} as fast as {other} on {most}{_tie(gains[most])}."
+        return f"{impl} is {ratio(gains[most])} as fast as {other} on {_spoken(most)}{_tie(gains[most])}."
     sentence = (
-        f"{impl} is from {ratio(gains[least])} ({least}) to {ratio(gains[most])} ({most}) as fast as {other}"
+        f"{impl} is from {ratio(gains[least])} ({_spoken(least)}) "
+        f"to {ratio(gains[most])} ({_spoken(most)}) as fast as {other}"
     )
     tallies = {
         "faster": sum(gain.low > 1 for gain in gains.values()),
@@ -170,7 +176,7 @@ def warnings(run: Run) -> Iterator[str]:
     if same_machine_code(run, "c-asm", "c-O3"):
         control = _across(run, "c-asm", "c-O3")
         if apart := [
-            f"{ratio(gain)} on {name}"
+            f"{ratio(gain)} on {_spoken(name)}"
             for name, gain in control.items()
             if gain.has_interval and not gain.is_tie
         ]:

@@ -16,6 +16,7 @@ from mlpbench.reports.table import results, versus
 from mlpbench.reports.units import counted, duration, number
 
 MOST_IN_OVERVIEW = 12  # implementations; more would be a cloud of dots
+NOTICEABLE_DISTANCE = 1e-3
 PROJECTED_SAMPLES = 1000 * 60_000
 
 
@@ -208,6 +209,11 @@ def _workload(run: Run, workload: str, rows: list[Any]) -> Iterator[Block]:
         "Final test accuracy",
     ]
     yield Table(columns, list(map(line, rows)))
+    if any(row.distance > NOTICEABLE_DISTANCE for row in rows if pd.notna(row.rank)):
+        yield Paragraph(
+            "Long training amplifies rounding, so right code can end this far from the reference. "
+            "The check allows for that by nudging the reference and seeing how far it moves."
+        )
     yield from (Paragraph(f"{row.impl}: {row.note}.") for row in rows if row.note)
     if timed:
         calls = [

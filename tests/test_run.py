@@ -129,6 +129,13 @@ def test_a_matrix_of_flags_marks_twins_and_keeps_fast_math_to_itself():
     assert not [*Path().rglob("injected"), *example.parent.glob("injected")]
 
 
+@needs("cc")
+def test_portable_c_stays_right_with_fast_math():
+    options = "--baseline", "numpy", "--workload", tiny(), "--rounds", 1, "--out", "run"
+    succeeds("run", "--impl", "c-O3", "--cflags=-march=native -ffast-math", *options)
+    assert list(results("run")["status"]) == ["ok", "ok"]
+
+
 def test_compilers_and_flags_cross_only_the_c():
     choices = contenders.matrix(contenders.choose(["numpy", "c-O3"], print), ["gcc", "clang"], ["-O1", "-O2"])
     assert [choice.name for choice in choices] == [

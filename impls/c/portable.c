@@ -42,6 +42,12 @@ static void softmax(const mlp_real *z, mlp_real *a, size_t n) {
     for (size_t j = 0; j < n; j++) a[j] /= total;
 }
 
+/* exp is kept finite, so that a build with -ffast-math, which assumes so, is still right. */
+static mlp_real sigmoid(mlp_real z) {
+    const mlp_real lowest = sizeof z == sizeof(float) ? -87 : -708;
+    return 1 / (1 + exp(z < lowest ? -lowest : -z));
+}
+
 /* Fills row `slot` of the layer's sums and values. */
 static const mlp_real *forward(const layer *l, const mlp_real *in, size_t slot) {
     const size_t n = l->outputs;
@@ -52,7 +58,7 @@ static const mlp_real *forward(const layer *l, const mlp_real *in, size_t slot) 
 
     switch (l->activation) {
     case MLP_IDENTITY:   for (size_t j = 0; j < n; j++) a[j] = z[j]; break;
-    case MLP_SIGMOID:    for (size_t j = 0; j < n; j++) a[j] = 1 / (1 + exp(-z[j])); break;
+    case MLP_SIGMOID:    for (size_t j = 0; j < n; j++) a[j] = sigmoid(z[j]); break;
     case MLP_TANH:       for (size_t j = 0; j < n; j++) a[j] = tanh(z[j]); break;
     case MLP_RELU:       for (size_t j = 0; j < n; j++) a[j] = z[j] < 0 ? 0 : z[j]; break;
     case MLP_LEAKY_RELU: for (size_t j = 0; j < n; j++) a[j] = z[j] >= 0 ? z[j] : l->alpha * z[j]; break;
