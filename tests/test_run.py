@@ -12,7 +12,7 @@ import pytest
 from mlpbench.harness import catalogue, contenders, planning, record
 from mlpbench.harness.isolation import Limits, Pool
 from mlpbench.harness.profiles import CORE
-from mlpbench.harness.trial import run_job
+from mlpbench.harness.trial import longest_prefix, run_job
 from mlpbench.harness.verify import Verifier
 from mlpbench.impls import registry
 from support import ROOT, needs, refused, results, starter, succeeds, tiny
@@ -179,6 +179,25 @@ def test_skipping_the_last_rows_of_the_real_work_is_wrong(workload, old, new):
         )
     assert isinstance(right, float)
     assert (lazy.status, lazy.reason[:20]) == ("wrong", "right on small cases")
+
+
+def test_threads_that_start_slowly_do_not_shorten_the_timed_work(monkeypatch):
+    now = 0.0
+
+    class SlowAtFirst(registry.load(registry.find("numpy"), "float32")):
+        def prepare_predict(self, x, out):
+            began = now
+
+            def predict():
+                nonlocal now
+                now += 0.05 if now - began < 0.2 else 0.001
+
+            return predict
+
+    monkeypatch.setattr("time.perf_counter", lambda: now)
+    work = catalogue.work_of(catalogue.on_sample(catalogue.find_one("mnist-predict")))
+    *_, timed = longest_prefix(SlowAtFirst, work, threads=2, seconds=0.025)
+    assert (timed.job.samples, timed.seconds) == (work.samples, pytest.approx(0.001))
 
 
 @pytest.mark.parametrize(("profile", "rows"), [("quick", 5000), ("standard", 5000), ("full", 60_000)])

@@ -16,7 +16,7 @@ from mlpbench.errors import Unsupported
 from mlpbench.harness import catalogue
 from mlpbench.harness.job import Job, Session
 from mlpbench.harness.profiles import CORE, PROFILES
-from mlpbench.harness.trial import longest_prefix
+from mlpbench.harness.trial import longest_prefix, settling_seconds
 from mlpbench.harness.workload import Workload
 from mlpbench.impls import registry
 from mlpbench.impls.registry import Entry
@@ -115,7 +115,7 @@ class TimedSuite(Suite):
             if cell.call_seconds > 4 * cell.budget_seconds:  # so slow that warming up changes nothing
                 self.warmup_time, self.repeat = 0.0, 1
             else:
-                self.warmup_time, self.repeat = 1e-9, CALLS_PER_ROUND
+                self.warmup_time, self.repeat = max(1e-9, settling_seconds(cell.threads)), CALLS_PER_ROUND
         self.session.reset()
 
     def teardown(self, impl: str) -> None:

@@ -1,5 +1,6 @@
 """An implementation's first meeting with a workload: how much of it to time, and a result to check."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -24,13 +25,21 @@ class Trial:
     inputs_intact: bool
 
 
+def settling_seconds(threads: int) -> float:
+    """A library's new threads may share one core, and crawl, until the scheduler parts them."""
+    return 0.3 if threads > 1 else 0.0
+
+
 def longest_prefix(factory: Factory, work: Work, threads: int, seconds: float) -> Iterator[Session]:
-    """Ever longer jobs, each run once. The last is the longest that should fit in `seconds`."""
+    """Ever longer jobs, each already run. The last is the longest that should fit in `seconds`."""
     prefixes = work.prefixes()
     session = Session(factory, work.job(prefixes[0]), threads).prepare()
     session.once()  # a first call may compile
     while True:
+        settled = time.perf_counter() + settling_seconds(threads)
         session.once()
+        while time.perf_counter() < settled:
+            session.once()
         yield session
         affordable = session.job.samples * min(seconds / max(session.seconds, 1e-9), MAX_GROWTH)
         longer = [samples for samples in prefixes if session.job.samples < samples <= affordable]
