@@ -148,3 +148,11 @@ def test_published_accuracies(workload, options, data, accuracy, request):
     request.getfixturevalue(data)
     succeeds("train", workload, *options, "--out", "m")
     assert scored("m")["accuracy"] >= accuracy
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(4))
+def test_lecun_300_learns_from_the_first_epoch(seed, whole_mnist):
+    """Too high a rate pins its outputs at 0, and then rounding decides whether it ever learns."""
+    succeeds("train", "lecun-300", "--epochs", 1, "--seed", seed, "--out", "m")
+    assert scored("m")["accuracy"] > 0.9
