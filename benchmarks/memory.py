@@ -11,7 +11,7 @@ import psutil
 
 from mlpbench.record import lines
 from mlpbench.timing import suite
-from mlpbench.workloads import catalogue
+from mlpbench.workloads import catalogue, session
 
 _PROCESS = Path("/proc/self")
 
@@ -22,10 +22,14 @@ def _bytes(field: str, process: Path = _PROCESS) -> float:
 
 
 class Memory(suite.Suite):
+    session: session.Session  # not yet prepared
+
     def setup(self, impl: str) -> None:
         if not (_PROCESS / "clear_refs").exists():
             raise NotImplementedError("only Linux can reset a process's peak")
-        self.session = self.session_for(impl)
+        if not hasattr(self, "session"):
+            self.session = self.stopwatch_for(impl).session
+            self.session.__exit__()
 
     def track_peak(self, impl: str) -> float:
         # Memory that was freed but is still resident would be reused without showing.

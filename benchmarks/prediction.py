@@ -7,7 +7,7 @@ from mlpbench.workloads import catalogue
 
 class Prediction(suite.TimedSuite):
     def time_per_sample(self, impl: str) -> None:
-        self.run()
+        self.stopwatch.run()
 
 
 globals().update(

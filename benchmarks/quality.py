@@ -1,26 +1,18 @@
 """Loss and error rate on the test rows after the whole work, for implementations that are quick enough."""
 
-import time
-
 from mlpbench.record import lines
 from mlpbench.timing import suite
-from mlpbench.workloads import catalogue, session, workload
-
-_MOST_SECONDS = 2.0
+from mlpbench.workloads import catalogue, workload
 
 
 class Quality(suite.Suite):
     workload: workload.Workload
 
     def setup(self, impl: str) -> None:
-        work = catalogue.work_of(self.workload)
-        with self.session_for(impl) as part:
-            began = time.perf_counter()
-            part.once()
-            if (time.perf_counter() - began) * work.samples / part.job.samples > _MOST_SECONDS:
-                raise NotImplementedError("too slow to do the whole work")
-        with session.Session(part.factory, work.job(work.samples), 1) as whole:
-            self.loss, self.accuracy = work.score(whole.job, whole.once())
+        work, stopwatch = catalogue.work_of(self.workload), self.stopwatch_for(impl)
+        if (job := stopwatch.session.job).samples < work.samples:
+            raise NotImplementedError("too slow to do the whole work")
+        self.loss, self.accuracy = work.score(job, stopwatch.results_to_judge()[0])
 
     def track_loss(self, impl: str) -> float:
         return self.loss

@@ -112,8 +112,6 @@ def _setting(run: Run) -> Iterator[str]:
             f"The environment sets {setting}, which can hold a library to a slower kernel. "
             "Unset it for a fair comparison."
         )
-    if over := list(dict.fromkeys(row.impl for row in run.rows if row.busy_cores > plan.threads + 0.3)):
-        yield f"{listed(over)} kept more than {counted(plan.threads, 'core')} busy."
     if run.rounds and (
         lacking := [w.name for w in plan.workloads if plan.baseline not in run.timed_rows(w.name)]
     ):

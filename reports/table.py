@@ -18,7 +18,7 @@ COLUMNS = (
     *("memory_bytes", "prepare_seconds", "gflops_useful", "gflops_nominal", "gflops_peak"),
     *("seconds_to_target", "seeds_reaching_target", "baseline", "dtype", "threads", "data"),
     *("compiler", "flags", "code_hash", "note", "machine", "started"),
-    *("verdict", "seconds_per_call", "stopped_by", "reference"),
+    *("verdict", "seconds_per_call", "stopped_by", "reference", "projected"),
 )
 WHOLE_NUMBERS = (
     "rank",
@@ -64,6 +64,7 @@ def _described(run: Run, row: Row) -> dict[str, Any]:
     built, dtype = run.builds[row.impl], run.workload(row.workload).network.dtype
     return {
         **row.model_dump(include={"workload", "impl", "status", "reason", "note", "reference"}),
+        "projected": row.timed and row.projected,
         "whole_samples": run.data[row.workload].samples,
         "baseline": run.plan.baseline,
         "dtype": dtype,
@@ -79,7 +80,7 @@ def _described(run: Run, row: Row) -> dict[str, Any]:
 
 def _measured(run: Run, standings: Standings, row: Row) -> dict[str, Any]:
     time = standings.time(row.impl)
-    costs = [reading.call_cost for reading in row.rounds if reading.call_cost is not None]
+    costs = [cost for reading in row.rounds if (cost := getattr(reading, "call_cost", None)) is not None]
     peak = run.peak_flops.get(run.workload(row.workload).network.dtype, math.nan)
     measured = {
         **row.model_dump(
@@ -90,7 +91,7 @@ def _measured(run: Run, standings: Standings, row: Row) -> dict[str, Any]:
         "seconds_high": time.high,
         "rounds": len(row.rounds),
         "timed_samples": row.samples,
-        "seconds_per_call": max(statistics.median(costs), 0) if costs else None,
+        "seconds_per_call": max(statistics.median(costs), 0) if costs else None,  # only version 2 has it
         "stopped_by": standings.stopped_by(row.impl) if run.finished else None,
         "gflops_useful": useful_rate(run, row.workload, time.value) / 1e9,
         "gflops_nominal": operations_per_sample(run.workload(row.workload), 1) / time.value / 1e9,

@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from pkgutil import resolve_name
 from types import SimpleNamespace
-from typing import Any, Self
+from typing import Any
 
 from asv_runner.benchmarks.time import TimeBenchmark
 from asv_runner.benchmarks.track import TrackBenchmark
@@ -16,24 +17,22 @@ from asv_runner.benchmarks.track import TrackBenchmark
 from mlpbench.errors import InputError
 
 
-class Sampler:
-    """Runs one benchmark of a suite the way that `asv run` does, but in this process and again and again."""
+class Benchmark:
+    """One benchmark of a suite in benchmarks/, which asv's runner takes in this process."""
 
-    def __init__(self, suite: object, method: str, parameter: str) -> None:
+    def __init__(self, suite: str, method: str, parameter: str = "", **attributes: object) -> None:
+        """`suite` is written module:class. The attributes take the place of its own."""
+        instance = type(method, (resolve_name(f"mlpbench.benchmarks.{suite}"),), attributes)()
         kind = TimeBenchmark if method.startswith("time_") else TrackBenchmark
-        self.benchmark = kind(method, getattr(suite, method), [suite])
+        self.benchmark = kind(method, getattr(instance, method), [instance])
         self.benchmark.insert_param(parameter)
-        self.benchmark.redo_setup()  # this first call does nothing, and all later ones do
-
-    def set_up(self) -> Self:
-        self.skipped: bool = self.benchmark.do_setup()
-        return self
 
     def samples(self) -> list[float]:
-        return [] if self.skipped else list(self.benchmark.do_run()["samples"])
+        """There are none if it is skipped."""
+        return [] if self.benchmark.do_setup() else list(self.benchmark.do_run()["samples"])
 
     def tracked(self) -> float | None:
-        return None if self.skipped else float(self.benchmark.do_run())
+        return None if self.benchmark.do_setup() else float(self.benchmark.do_run())
 
 
 Description = dict[str, Any]  # a benchmark as in benchmarks.json, less its `params`
@@ -45,7 +44,12 @@ class Point:
     """What one implementation gave."""
 
     value: float | None
-    samples: list[float] | None = None
+    samples: list[float] | None = None  # the seconds per sample in each round
+    number: int = 1  # how many samples were timed in a round
+
+    @property
+    def timed_samples(self) -> int:
+        return len(self.samples or ()) * self.number
 
     @property
     def is_skipped(self) -> bool:
@@ -75,7 +79,12 @@ class Occasion:
     started: datetime
 
 
-def add_to_history(configuration: Path, occasion: Occasion, measured: Iterable[Series]) -> Path:
+Choice = Callable[[Point, Point], Point]  # between a commit's earlier point and a new one
+
+
+def add_to_history(
+    configuration: Path, occasion: Occasion, measured: Iterable[Series], choose: Choice
+) -> Path:
     """Returns asv's results folder."""
     from asv import util
     from asv.config import Config
@@ -97,7 +106,12 @@ def add_to_history(configuration: Path, occasion: Occasion, measured: Iterable[S
         with _index_of(folder) as index:
             results.load_data(str(folder))
             for series in measured:
-                _add(results, series, occasion.started)
+                earlier = _points(results, series.description)
+                chosen = {
+                    parameter: choose(earlier[parameter], point) if parameter in earlier else point
+                    for parameter, point in series.points.items()
+                }
+                _put(results, Series(series.description, earlier | chosen), occasion.started)
                 _list(index, series.description, series.points)
             results.save(str(folder))
             util.write_json(str(folder / machine / "machine.json"), occasion.machine, Machine.api_version)
@@ -138,7 +152,7 @@ def revise_history(
                     known = _points(results, derived.description)
                     if derived.points.keys() - known.keys():
                         started = datetime.fromtimestamp(results.started_at[name] / 1000, UTC)
-                        _add(results, Series(derived.description, derived.points | known), started)
+                        _put(results, Series(derived.description, derived.points | known), started)
                         results.save(str(folder))
 
 
@@ -174,18 +188,22 @@ def _points(results: Any, description: Description) -> dict[str, Point]:
         return {}
     parameters = results.get_result_params(name)
     values, samples = results.get_result_value(name, parameters), results.get_result_samples(name, parameters)
-    return dict(zip(parameters[0], map(Point, values, samples), strict=True))
+    numbers = [(stats or {}).get("number", 1) for stats in results.get_result_stats(name, parameters)]
+    return dict(zip(parameters[0], map(Point, values, samples, numbers), strict=True))
 
 
-def _add(results: Any, series: Series, started: datetime) -> None:
-    """A new point replaces the commit's earlier one, unless it was only skipped."""
+def _put(results: Any, series: Series, started: datetime) -> None:
     from asv.runner import BenchmarkResult
 
-    measured = {parameter: point for parameter, point in series.points.items() if not point.is_skipped}
-    points = series.points | _points(results, series.description) | measured
-    values, samples = [point.value for point in points.values()], [point.samples for point in points.values()]
-    result = BenchmarkResult(values, samples, [1 if taken else None for taken in samples], 0, "", None)
-    results.add_result(series.description | {"params": [list(points)]}, result, started, None, True)
+    points = series.points.values()
+    values, samples = [point.value for point in points], [point.samples for point in points]
+    numbers = [point.number if point.samples else None for point in points]
+    description = series.description | {"params": [list(series.points)]}
+    results.add_result(
+        description, BenchmarkResult(values, samples, numbers, 0, "", None), started, None, True
+    )
+    if results._results[description["name"]]:
+        results._results[description["name"]] = values  # asv has put the median of the samples there
 
 
 def keep_the_index() -> None:

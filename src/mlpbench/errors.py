@@ -33,6 +33,10 @@ class MachineFault(InputError):
     """This machine cannot do the work, as when its disk is full. No implementation is to blame."""
 
 
+class InternalError(Exception):
+    """mlpbench's own code failed in a worker. The message is the traceback from there."""
+
+
 @dataclass
 class Failure(Exception):
     """Why an implementation gets no time."""

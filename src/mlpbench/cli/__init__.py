@@ -7,13 +7,14 @@ import os
 import signal
 import sys
 import threading
+import traceback
 from typing import Annotated
 
 import typer
 
 from mlpbench.cli import grading, implementations, models, runs, train, tuning
 from mlpbench.cli.terminal import complain, say
-from mlpbench.errors import InputError, Unsupported
+from mlpbench.errors import InputError, InternalError, Unsupported
 
 app = typer.Typer(
     help="One small neural network written several ways, proved to agree, and timed fairly.",
@@ -67,4 +68,7 @@ def main() -> None:
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
         cure = " Free some space and try again; an unfinished run continues with --resume." if is_full else ""
         complain(f"Error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}.{cure}")
+    except Exception as error:
+        complain(str(error) if isinstance(error, InternalError) else traceback.format_exc().strip())
+        complain("Error: this is a fault in mlpbench itself, and says nothing about any implementation.")
     sys.exit(2)

@@ -123,10 +123,14 @@ def _complete(folder: Path) -> "Run":
 
             page = pages.write_report([finished], folder)
         summary.show_run(finished)
-        if results := history.file_run(
+        if filed := history.file_run(
             finished, environment.commit_time(finished.environment.working_directory_git)
         ):
-            say(f"Filed in {results}, for `asv publish`.")
+            say(f"Filed in {filed.folder}, for `asv publish`.")
+            if filed.replaced:
+                say(f"Earlier times of this commit that were replaced: {filed.replaced}.")
+            if filed.kept:
+                say(f"Earlier times of this commit that were kept, as this run is rougher: {filed.kept}.")
     except KeyboardInterrupt:
         complain(f"Interrupted. Finished rounds are kept. To go on: mlpbench run --resume {folder}")
         raise typer.Exit(INTERRUPTED) from None

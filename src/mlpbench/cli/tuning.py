@@ -132,10 +132,18 @@ def _show_answer(path: Path, answer: "Answer", workload: str) -> None:
         return
     time = duration(version.seconds_per_sample)
     say(f"{path}, version {version.number}: right, and {time} per sample on {answer.row.workload}.", "green")
+    if version.projected:
+        say(f"  That is projected from its first {answer.row.samples:,} samples, as all would take too long.")
     for role, rival in (("previous", answer.previous), ("best", answer.best)):
+        title = "the previous and the best" if answer.best == answer.previous else f"the {role}"
         if rival and role in gains:
-            title = "the previous and the best" if answer.best == answer.previous else f"the {role}"
             say(f"  Against version {rival.number} ({title}): {compared(gains[role])}.")
+        elif rival and role in answer.failures:
+            say(
+                f"  Version {rival.number} ({title}) has no time to compare with. It keeps its place.",
+                "yellow",
+            )
+            say(f"    {answer.failures[role].outcome}")
     if version.behind_tuned:
         say(f"  It takes {version.behind_tuned:.1f} times as long as c-tuned.")
     for note in filter(None, [answer.row.note, answer.build.warnings]):
@@ -155,6 +163,7 @@ def _as_json(answer: "Answer") -> dict[str, object]:
         "reason": answer.row.reason,
         "version": answer.version.number,
         "seconds_per_sample": answer.version.seconds_per_sample,
+        "projected": answer.version.projected,
         "against_previous": ratio(gains.get("previous")),
         "against_best": ratio(gains.get("previous" if answer.best == answer.previous else "best")),
         "against_tuned": ratio(gains.get("c-tuned")),
@@ -177,7 +186,7 @@ def _show_versions(history: "History", folder: Path) -> None:
         [
             f"{version.number} (best)" if version.number == history.best else version.number,
             version.saved.replace("T", " ")[:16],
-            duration(version.seconds_per_sample)
+            duration(version.seconds_per_sample) + " (projected)" * version.projected
             if version.seconds_per_sample
             else version.outcome.partition(":")[0],
             f"{version.behind_tuned:.1f}×" if version.behind_tuned else "",

@@ -43,6 +43,8 @@ class Checker:
 
     def check(self, program: Program, cases: list[Case] | General) -> Passed:
         """Raises `Failure` unless every case is right or declined."""
+        if not cases:
+            return Passed(0, [])
         passed, faults = 0, list[tuple[Observation, str]]()
         try:
             with self.pool.worker(program) as worker:

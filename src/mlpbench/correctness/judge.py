@@ -55,10 +55,6 @@ class Judge:
             job = job.at_rate(min(GENTLE_STEPS * job.batch_size / samples, 1 / 8))
         return self.jobs.setdefault((samples, gentle), job)
 
-    def forget_other_jobs(self) -> None:
-        kept = set(self.jobs.values())
-        self.expectations = {key: value for key, value in self.expectations.items() if key[0] in kept}
-
     def verify(self, program: Program, job: Job, result: Array) -> Accepted:
         """Raises `Failure` if the result is wrong."""
         agreement, name = self._agreement(program, job, result)

@@ -10,7 +10,7 @@ from mlpbench.network.spec import Array
 from mlpbench.toolchains.recipe import Program
 from mlpbench.workers.child import announce
 from mlpbench.workloads.job import Job
-from mlpbench.workloads.session import Session, decoy
+from mlpbench.workloads.session import Session, calls_the_implementation, decoy
 
 SEEDED_CASES = 8  # beyond the fixed ones, for each type
 
@@ -61,7 +61,7 @@ class Observer:
     def _attempt(self, case: Case) -> Observation | None:
         try:
             if self.reasons:  # it may decline thousands, so it is asked before anything is spent on the case
-                self.factory(case.net, self.threads)
+                calls_the_implementation(self.factory)(case.net, self.threads)
             announce(f"in the case {case}")
             observation = self._observe(case, case.job())
             announce("while it was being created for another network")

@@ -13,10 +13,11 @@ class Timing(Part):
     speedup: Estimate  # over the baseline
     seconds_per_sample: float
     rounds: int
+    projected: bool = False  # from the start of the work
 
 
 class Grade(Result):
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2  # version 1 was timed on short calls, and lacks `projected`
     timing: Timing | None = None  # None unless the status is ok
     advice: Advice = Advice()
     warnings: str = ""  # the compiler's

@@ -1,41 +1,41 @@
 """Checks and times one submission after another, beside the baseline. It lives in a worker of its own."""
 
+import os
 import re
 import statistics
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from mlpbench.correctness.check import Checker
 from mlpbench.correctness.judge import Judge
 from mlpbench.errors import Failure, InputError, MachineFault
+from mlpbench.files import cache_folder
 from mlpbench.grading.advice import Advice, advice_from
 from mlpbench.grading.grade import Grade, Timing
 from mlpbench.grading.sources import NESTING, Sources
 from mlpbench.grading.terms import BASELINE, Machine, Terms
 from mlpbench.profiling.profile import Profile
 from mlpbench.profiling.profiler import PROFILED_SECONDS, SHORT_SECONDS
-from mlpbench.record.estimates import MIN_ROUNDS
-from mlpbench.record.rates import operations_per_sample
+from mlpbench.record.estimates import MIN_ROUNDS, Estimates, estimate
 from mlpbench.record.schema import Row
-from mlpbench.runs.bench import TRUSTED_ROUNDS
 from mlpbench.runs.building import new_pool
-from mlpbench.runs.peak import peak_meter, too_fast
+from mlpbench.runs.checking import WorkloadCheck
 from mlpbench.runs.planning import data_facts
-from mlpbench.runs.side_by_side import SideBySide
+from mlpbench.timing.length import STANDARD_SECONDS
+from mlpbench.timing.measure import LOOK_CONFIDENCE, Until, measure
+from mlpbench.timing.rounds import Entry
 from mlpbench.toolchains import c_flags, languages
 from mlpbench.toolchains.c import C
 from mlpbench.toolchains.machine import widest_vector_bits
 from mlpbench.toolchains.recipe import Recipe
-from mlpbench.workers.sandbox import Sandbox
+from mlpbench.workers import sandbox
 
 SUBMISSION, TUNED = "the submission", "c-tuned"
 SEED = 0  # the same for everyone, so that a student meets the cases that the teacher will
-MOST_ROUNDS, MOST_SECONDS = 40, 60  # while a level is undecided
-PEAK_READINGS = 10
-SPARE_CORES = 0.3  # by which the count of busy cores may be off
+SECONDS = 20  # of rounds, while a level is undecided
 WIDE_INTERVAL, BUSY = 0.1, 0.1
 FAULTLESS = Sources(("empty.c",), {"empty.c": b'#include "mlp.h"\n#include <math.h>\n'})
 PLACE = re.compile(rf"/[^\s\"']*/{NESTING}/")  # where a submission's files lay while it was graded
@@ -50,27 +50,26 @@ class Grader:
     def __init__(self, terms: Terms) -> None:
         self.terms, self.task, self.workload = terms, terms.task, terms.work.workload
         # The pool and the folder go when this worker ends.
-        self.pool = new_pool(self.task.limits, self.task.threads).__enter__()
+        self.pool = new_pool(self.task.limits, self.task.threads, _variables(terms)).__enter__()
         if C.language in self.task.languages and Machine.here(self.task).compiler:
             self._try_the_build()
         baseline = replace(terms.baseline_recipe(Path(tempfile.mkdtemp())), name=BASELINE)
-        self.contest = contest = SideBySide(Judge(terms.work, self.pool), BASELINE, SEED)
+        self.judge = Judge(terms.work, self.pool)
+        # A submission does the whole work unless that would pass the task's timeout.
+        seconds = MIN_ROUNDS * self.task.timeout
+        self.check = WorkloadCheck(self.judge, Checker(self.pool), SEED, seconds, STANDARD_SECONDS)
         try:
-            contest.enter([baseline, languages.find(TUNED)])
+            admitted = self.check.admit([baseline, languages.find(TUNED)])
         except InputError as error:
             raise MachineFault(str(error)) from None
-        self.baseline = contest.rows[BASELINE]
-        for _ in range(MIN_ROUNDS):
-            contest.play([BASELINE, TUNED])
-        if (row := contest.rows[BASELINE]).status != "ok":
+        taken = measure(list(admitted.entries.values()), BASELINE, self.judge, Until())
+        if (row := taken.row_after(admitted.rows[BASELINE])).status != "ok":
             raise MachineFault(
                 f"the baseline {self.task.baseline} has no time: {row.outcome}\n{row.details}".strip()
             )
-        self.tuned = contest.standings.speedup(TUNED, BASELINE)
+        self.baseline = admitted.entries[BASELINE]
+        self.tuned = estimate(taken.readings, BASELINE).speedup(TUNED, BASELINE)
         self.density = data_facts(terms.work).density
-        self.peak = self._peak()
-        if contest.is_ok(TUNED) and self._rate(TUNED) > self.peak:
-            self.peak = 0  # then it is the peak that is wrong
 
     def grade(self, sources: Sources) -> Grade:
         with self._placed(sources) as recipe:
@@ -89,9 +88,9 @@ class Grader:
                 yield recipe
                 return
             named = c_flags.paths_in(self.task.flags, Path())
-            sandbox = Sandbox((Path(folder), *named), (*recipe.compiler[:1], "cc"), self.terms.private)
-            with self.pool.opened(sandbox):
-                yield replace(recipe, sandbox=sandbox)
+            walls = sandbox.Sandbox((Path(folder), *named), (*recipe.compiler[:1], "cc"), self.terms.private)
+            with self.pool.opened(walls):
+                yield replace(recipe, sandbox=walls)
 
     def _try_the_build(self) -> None:
         """A misspelt flag, or a compiler that the sandbox hides, would otherwise fail every student."""
@@ -105,73 +104,64 @@ class Grader:
             ) from None
 
     def _graded(self, recipe: Recipe) -> Grade:
-        contest = self.contest
-        contest.rows = {BASELINE: self.baseline}
-        contest.enter([recipe])
-        grade = Grade(warnings=contest.bench.builds[SUBMISSION].record.warnings)
+        admitted = self.check.admit([recipe])
+        grade = Grade(warnings=admitted.builds[SUBMISSION].record.warnings)
         try:
-            grade.timing = self._timing()
+            admitted.rows[SUBMISSION].raise_unless_ok()
+            row, grade.timing = self._timed(admitted.rows[SUBMISSION], admitted.entries[SUBMISSION])
         except Failure as failure:
             return grade.failed(failure)
-        grade.caveats = list(_caveats(contest.rows[SUBMISSION], grade.timing))
+        grade.caveats = list(self._caveats(row, grade.timing))
         try:
-            grade.advice = self._advice(recipe, grade.timing)
+            grade.advice = self._advice(recipe, admitted.entries[SUBMISSION], grade.timing)
         except Failure as failure:  # the mark stands without it
             grade.caveats.append(f"It could not be profiled: {failure.reason}.")
         return grade
 
-    def _timing(self) -> Timing:
-        contest, deadline = self.contest, time.monotonic() + MOST_SECONDS
-        for done in range(1, MOST_ROUNDS + 1):
-            self._stop_unless_ok()
-            contest.play([BASELINE, SUBMISSION])
-            self._stop_unless_ok()
-            gain = contest.standings.speedup(SUBMISSION, BASELINE)
-            assert gain
-            is_late = time.monotonic() > deadline
-            if done >= MIN_ROUNDS and is_late:
-                break
-            if done >= TRUSTED_ROUNDS and not self.task.standing(gain).is_undecided:
-                break
-        if (busy := contest.rows[SUBMISSION].busy_cores) > self.task.threads + SPARE_CORES:
-            raise Failure("wrong", f"it kept {busy:.1f} cores busy, and the task allows {self.task.threads}")
-        # The peak may have been measured in a slow moment, so it is measured again before anyone is accused.
-        if (rate := self._rate(SUBMISSION)) > self.peak > 0:
-            self.peak = max(self.peak, self._peak())
-            if rate > self.peak:
-                raise too_fast(rate, self.peak)
-        assert gain
-        return Timing(speedup=gain, seconds_per_sample=contest.standings.time(SUBMISSION).value, rounds=done)
+    def _timed(self, row: Row, entry: Entry) -> tuple[Row, Timing]:
+        def is_decided(found: Estimates) -> bool:
+            gain = found.speedup(SUBMISSION, BASELINE, LOOK_CONFIDENCE)
+            return gain is None or not self.task.standing(gain, row.projected).is_undecided
 
-    def _stop_unless_ok(self) -> None:
-        if (row := self.contest.rows[SUBMISSION]).status != "ok":
-            raise Failure(row.status, row.reason, row.details)
-        if (row := self.contest.rows[BASELINE]).status != "ok":
-            raise Failure("unavailable", f"the baseline failed beside it ({row.outcome}). Grade again")
+        taken = measure([self.baseline, entry], BASELINE, self.judge, Until(SECONDS, is_decided))
+        (row := taken.row_after(row)).raise_unless_ok()
+        found = estimate(taken.readings, BASELINE)
+        if not (gain := found.speedup(SUBMISSION, BASELINE)):
+            reason = taken.failures[BASELINE].reason
+            raise Failure("unavailable", f"the baseline failed beside it, {reason}. Grade again")
+        seconds = found.time(SUBMISSION).value
+        return row, Timing(
+            speedup=gain, seconds_per_sample=seconds, rounds=taken.rounds, projected=row.projected
+        )
 
-    def _rate(self, name: str) -> float:
-        return operations_per_sample(self.workload, self.density) / self.contest.standings.time(name).value
-
-    def _peak(self) -> float:
-        with peak_meter(self.pool, [self.workload.network.dtype]) as rates:
-            readings = [rate for _ in range(PEAK_READINGS) for rate in rates().values()]
-        return max(readings, default=0) * self.task.threads
-
-    def _advice(self, recipe: Recipe, timing: Timing) -> Advice:
+    def _advice(self, recipe: Recipe, entry: Entry, timing: Timing) -> Advice:
         seconds = {SUBMISSION: timing.seconds_per_sample}
         if self.tuned:
             seconds[TUNED] = timing.seconds_per_sample * timing.speedup.value / self.tuned.value
         profile = Profile(SUBMISSION, self.workload, self.density, seconds, widest_bits=widest_vector_bits())
-        program = self.contest.bench.program(SUBMISSION)
-        jobs = [self.contest.job_of(SUBMISSION, length) for length in (PROFILED_SECONDS, SHORT_SECONDS)]
+        work, program = self.terms.work, entry.program
+        jobs = [
+            work.job(work.rounded(entry.samples_in(length))) for length in (PROFILED_SECONDS, SHORT_SECONDS)
+        ]
         with self.pool.worker(program) as worker:
             return worker.call(advice_from, profile, recipe, program, jobs[0], jobs[1])
 
+    def _caveats(self, row: Row, timing: Timing) -> Iterator[str]:
+        if row.note:
+            yield f"{row.note[0].upper()}{row.note[1:]}."
+        if row.projected:
+            yield (
+                f"The whole work would take it over {self.task.timeout:g} s. Its time is projected from the "
+                f"first {row.samples:,} samples, and such a time earns no level for speed."
+            )
+        if (width := timing.speedup.width) > WIDE_INTERVAL:
+            yield f"The machine was noisy: after {timing.rounds} rounds the interval is {width:.0%} wide."
+        if (waited := statistics.fmean(reading.waited for reading in row.rounds)) > BUSY:
+            yield f"Other programs held the core for {waited:.0%} of the time. That was left out."
 
-def _caveats(row: Row, timing: Timing) -> Iterator[str]:
-    if row.note:
-        yield f"{row.note[0].upper()}{row.note[1:]}."
-    if (width := timing.speedup.width) > WIDE_INTERVAL:
-        yield f"The machine was noisy: after {timing.rounds} rounds the interval is {width:.0%} wide."
-    if (waited := statistics.fmean(reading.waited for reading in row.rounds)) > BUSY:
-        yield f"Other programs held the core for {waited:.0%} of the timed calls. That time was left out."
+
+def _variables(terms: Terms) -> dict[str, str]:
+    """The baseline runs outside the sandbox, and must get no other environment than the submissions."""
+    if not terms.is_sandboxed:
+        return dict(os.environ)
+    return sandbox.passed(os.environ) | {"HOME": str(Path.home()), "MLPBENCH_CACHE": str(cache_folder())}

@@ -37,7 +37,8 @@ class Mark:
 
     @property
     def standing(self) -> Standing | None:
-        return self.task.standing(self.grade.timing.speedup) if self.grade.timing else None
+        timing = self.grade.timing
+        return self.task.standing(timing.speedup, timing.projected) if timing else None
 
     @property
     def points(self) -> float | None:

@@ -33,8 +33,7 @@ class Level(Section):
         """Only if the submission is slower than the level, by the rule behind every other verdict."""
         if self.speedup is None:
             return False
-        over_level = Estimate(*(bound / self.speedup for bound in (gain.value, gain.low, gain.high)))
-        return over_level.verdict(MARGIN) == "slower"
+        return gain.scaled(1 / self.speedup).verdict(MARGIN) == "slower"
 
 
 @dataclass(frozen=True)
@@ -102,9 +101,10 @@ class Task(Section):
     def most_points(self) -> float:
         return self.levels[-1].points
 
-    def standing(self, gain: Estimate) -> Standing:
-        """The student has the benefit of any doubt."""
-        granted = [level for level in self.levels if not level.is_missed(gain)]
+    def standing(self, gain: Estimate, is_projected: bool = False) -> Standing:
+        """The student has the benefit of any doubt, but a projected time earns no level for speed."""
+        within_reach = [level for level in self.levels if not (is_projected and level.speedup)]
+        granted = [level for level in within_reach if not level.is_missed(gain)]
         above = self.levels[len(granted) :]
         return Standing(
             granted[-1] if granted else None,

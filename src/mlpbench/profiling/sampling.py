@@ -16,7 +16,7 @@ import numpy as np
 import psutil
 
 from mlpbench.network.spec import Array
-from mlpbench.timing.sizing import timed_calls
+from mlpbench.timing.clock import Clock
 from mlpbench.toolchains.c import C
 from mlpbench.toolchains.recipe import Program
 from mlpbench.workloads.job import Job
@@ -105,14 +105,17 @@ def watch_library(program: Program, job: Job) -> Watched:
 def slowdown_without_zeros(program: Program, job: Job) -> float:
     """For compiled code, which reads the inputs in place. Code that skips no zeros gives about 1."""
     with Session(program.load(), job, 1) as session:
-        real, calls, ratios = session.x.copy(), timed_calls(session), []
+        real, clock = session.x.copy(), Clock(1)
         filled = np.where(real == 0, 1e-3, real)
-        for _ in range(ZERO_PAIRS):
-            session.x[:] = filled
-            without_zeros = next(calls)
-            session.x[:] = real
-            ratios.append(without_zeros / next(calls))
-    return statistics.median(ratios)
+
+        def seconds_on(x: Array) -> float:
+            session.x[:] = x
+            session.reset()
+            began = clock()
+            session.run()
+            return clock() - began
+
+        return statistics.median(seconds_on(filled) / seconds_on(real) for _ in range(ZERO_PAIRS))
 
 
 def interpreter_share(program: Program, job: Job) -> float:

@@ -92,8 +92,10 @@ def unlike(before: Run, after: Run, workload: str) -> str | None:
 
 def times(before: Run, after: Run, margin: float = DRIFT) -> Iterator[Change]:
     for old, new, then, now in _timed_pairs(before, after):
-        speedup = unpaired_speedup(new.times, old.times)
-        yield Change(old.workload, old.impl, then.time(old.impl), now.time(old.impl), speedup, margin)
+        earlier, later, gain = then.time(old.impl), now.time(old.impl), unpaired_speedup(new.times, old.times)
+        # Versions 1 and 2 have other averages, and the ratio must be the quotient of the times beside it.
+        speedup = gain.scaled(earlier.value / later.value / gain.value)
+        yield Change(old.workload, old.impl, earlier, later, speedup, margin)
 
 
 def ratios(before: Run, after: Run) -> Iterator[Change]:
@@ -101,7 +103,8 @@ def ratios(before: Run, after: Run) -> Iterator[Change]:
     baseline = before.plan.baseline
 
     def relative_times(row: Row, standings: Standings) -> list[float]:
-        return [own / base for own, base in zip(row.times, standings.rows[baseline].times, strict=False)]
+        own, base = standings.estimates.times[row.impl], standings.estimates.times[baseline]
+        return [own[number] / base[number] for number in own.keys() & base.keys()]
 
     for old, new, then, now in _timed_pairs(before, after):
         old_gain, new_gain = then.speedup(old.impl, baseline), now.speedup(old.impl, baseline)

@@ -1,18 +1,18 @@
-"""From rounds to estimates, and from an estimate to a verdict. A round is the unit of evidence."""
+"""From readings to estimates, and from an estimate to a verdict. A round is the unit of evidence."""
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import Literal
 
-import numpy as np
+from scipy.special import stdtrit
 
-from mlpbench.network.spec import Array
+from mlpbench.record.schema import Reading
 
 CONFIDENCE = 0.95
-MIN_ROUNDS = 6  # with fewer, even their whole range holds the truth less often than that
+MIN_ROUNDS = 4  # fewer give no interval
+TRUSTED_ROUNDS = 10  # an interval from fewer is too often narrow by luck to stop on
 
 Verdict = Literal["faster", "slower", "equal", "undecided"]
 
@@ -34,6 +34,9 @@ class Estimate:
     def holds(self, value: float) -> bool:
         return self.low <= value <= self.high
 
+    def scaled(self, factor: float) -> "Estimate":
+        return Estimate(self.value * factor, self.low * factor, self.high * factor)
+
     def verdict(self, margin: float) -> Verdict:
         """On a speed-up. This one rule is behind every sentence, rank and comparison."""
         if self.low > 1 + margin:
@@ -45,40 +48,83 @@ class Estimate:
         return "undecided"
 
 
-def centre_of(values: Sequence[float], confidence: float = CONFIDENCE) -> Estimate:
-    """Hodges and Lehmann's: the median of the geometric means of all pairs, with Wilcoxon's interval.
+class Estimates:
+    """The times and speed-ups of one measurement. A speed-up is always the quotient of two times."""
 
-    It is nearly as precise as a mean, and a few wild rounds cannot move it far.
-    """
-    count = len(values)
-    means = np.sqrt(np.multiply.outer(values, values)[np.triu_indices(count)])
-    return _middle(means, count * (count + 1) * (2 * count + 1) / 24, confidence)
+    def __init__(self, times: Mapping[str, Mapping[int, float]], baseline: str) -> None:
+        """`times` has each one's seconds per sample, by round."""
+        self.times, self.baseline = times, baseline
+        # Not everyone is in every round, but the baseline is. It shows how fast the machine was in each.
+        own = times.get(baseline, {})
+        typical = statistics.geometric_mean(own.values()) if own else 1.0
+        self.slowness = {number: seconds / typical for number, seconds in own.items()}
+
+    def time(self, name: str) -> Estimate:
+        """Its interval covers the machine's changes of speed, which cancel in a speed-up."""
+        measured = mean_of(list(self.times[name].values()))
+        return measured.scaled(statistics.geometric_mean(self._steadied(name)) / measured.value)
+
+    def speedup(self, name: str, other: str, confidence: float = CONFIDENCE) -> Estimate | None:
+        """How many times as fast as `other` it is, if both were timed."""
+        if name not in self.times or other not in self.times:
+            return None
+        own, theirs = self.times[name], self.times[other]
+        if own.keys() == theirs.keys():
+            return mean_of([theirs[number] / own[number] for number in own], confidence)
+        return unpaired_speedup(self._steadied(name), self._steadied(other), confidence)
+
+    def width(self, name: str) -> float:
+        """Of the interval that --precision is about: the speed-up's, or else the time's."""
+        gain = self.speedup(name, self.baseline) if len(self.times) > 1 else None
+        return (gain or self.time(name)).width
+
+    def are_precise(self, precision: float) -> bool:
+        return all(
+            len(rounds) >= TRUSTED_ROUNDS and self.width(name) <= precision
+            for name, rounds in self.times.items()
+        )
+
+    def fastest_first(self) -> list[str]:
+        return sorted(self.times, key=lambda name: self.time(name).value)
+
+    def _steadied(self, name: str) -> list[float]:
+        return [seconds / self.slowness.get(number, 1) for number, seconds in self.times[name].items()]
 
 
-def unpaired_speedup(times: Sequence[float], others: Sequence[float]) -> Estimate:
-    """Between two runs: the median ratio over all pairs of rounds, with Mann and Whitney's interval."""
-    ratios = np.divide.outer(others, times).ravel()
-    enough = min(len(times), len(others)) >= MIN_ROUNDS
-    variance = len(ratios) * (len(times) + len(others) + 1) / 12
-    return (
-        _middle(ratios, variance, CONFIDENCE)
-        if enough
-        else Estimate(float(np.median(ratios)), math.nan, math.nan)
-    )
+def estimate(
+    readings: Mapping[str, Sequence[Reading]], baseline: str, method: type[Estimates] = Estimates
+) -> Estimates:
+    times = {name: {reading.round: reading.seconds for reading in own} for name, own in readings.items()}
+    return method({name: own for name, own in times.items() if own}, baseline)
 
 
-def _middle(values: Array, variance: float, confidence: float) -> Estimate:
-    """`variance` is that of the number of values which fall below the truth."""
-    ordered, deviations = np.sort(values), statistics.NormalDist().inv_cdf((1 + confidence) / 2)
-    outside = math.floor(len(values) / 2 - deviations * math.sqrt(variance) - 0.5)
-    low, high = (ordered[outside], ordered[-1 - outside]) if outside >= 0 else (math.nan, math.nan)
-    return Estimate(float(np.median(ordered)), float(low), float(high))
+def mean_of(values: Sequence[float], confidence: float = CONFIDENCE) -> Estimate:
+    """The geometric mean, with Student's interval."""
+    value = statistics.geometric_mean(values)
+    if len(values) < MIN_ROUNDS:
+        return Estimate(value, math.nan, math.nan)
+    return _around(value, _variance(values), len(values) - 1, confidence)
 
 
-def median_of(values: Sequence[float], confidence: float = CONFIDENCE) -> Estimate:
-    """The estimate of version 1 records. Each value falls below the truth as often as a coin shows heads."""
-    ordered, count = sorted(values), len(values)
-    chances = accumulate(math.comb(count, heads) / 2**count for heads in range(count))
-    outside = sum(chance <= (1 - confidence) / 2 for chance in chances) - 1
-    low, high = (ordered[outside], ordered[-1 - outside]) if outside >= 0 else (math.nan, math.nan)
-    return Estimate(statistics.median(ordered), low, high)
+def unpaired_speedup(
+    times: Sequence[float], others: Sequence[float], confidence: float = CONFIDENCE
+) -> Estimate:
+    """For two that were not in the same rounds, with Welch's interval."""
+    value = statistics.geometric_mean(others) / statistics.geometric_mean(times)
+    if min(len(times), len(others)) < MIN_ROUNDS:
+        return Estimate(value, math.nan, math.nan)
+    own, theirs = _variance(times), _variance(others)
+    doubt = own**2 / (len(times) - 1) + theirs**2 / (len(others) - 1)
+    return _around(value, own + theirs, (own + theirs) ** 2 / doubt if doubt else 1, confidence)
+
+
+def _variance(values: Sequence[float]) -> float:
+    """Of the logarithm of their geometric mean."""
+    logs = list(map(math.log, values))
+    mean = statistics.fmean(logs)
+    return sum((log - mean) ** 2 for log in logs) / (len(logs) - 1) / len(logs)
+
+
+def _around(value: float, variance: float, freedom: float, confidence: float) -> Estimate:
+    factor = math.exp(stdtrit(freedom, (1 + confidence) / 2) * math.sqrt(variance))
+    return Estimate(value, value / factor, value * factor)

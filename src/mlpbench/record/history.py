@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from mlpbench.asv_internals import (
 )
 from mlpbench.errors import FAULTS
 from mlpbench.record import lines
+from mlpbench.record.estimates import MIN_ROUNDS
 from mlpbench.record.schema import Run
 from mlpbench.record.standings import Standings
 from mlpbench.workloads.workload import Workload
@@ -25,7 +26,14 @@ from mlpbench.workloads.workload import Workload
 CONFIGURATION = Path("asv.conf.json")
 
 
-def file_run(run: Run, committed: int | None) -> Path | None:
+@dataclass(frozen=True)
+class Filed:
+    folder: Path
+    replaced: int  # times that the commit had already
+    kept: int  # those of them that were measured with more care, and so were not replaced
+
+
+def file_run(run: Run, committed: int | None) -> Filed | None:
     """`committed` is the time of the run's commit. Outside a repository that asv knows, nothing is filed."""
     environment, checkout = run.environment, run.environment.working_directory_git
     if not (checkout and committed and CONFIGURATION.is_file()):
@@ -40,7 +48,26 @@ def file_run(run: Run, committed: int | None) -> Path | None:
         datetime.fromisoformat(run.started),
     )
     measured = [series for name in run.plan.main_workloads for series in _series(run, run.workload(name))]
-    return add_to_history(CONFIGURATION, occasion, measured)
+    replaced = kept = 0
+
+    def choose(earlier: Point, new: Point) -> Point:
+        nonlocal replaced, kept
+        # Two dirty trees may hold different code, so there the newer point is always the one that counts.
+        stays = new.is_skipped or (not checkout.dirty and _is_rougher(new, earlier))
+        if earlier.samples and new.samples:
+            replaced, kept = replaced + (not stays), kept + stays
+        return earlier if stays else new
+
+    return Filed(add_to_history(CONFIGURATION, occasion, measured, choose), replaced, kept)
+
+
+def _is_rougher(new: Point, earlier: Point) -> bool:
+    """It timed less than half as much, or it lacks an interval that the earlier one has."""
+    if not (new.samples and earlier.samples):
+        return False
+    return 2 * new.timed_samples < earlier.timed_samples or len(new.samples) < MIN_ROUNDS <= len(
+        earlier.samples
+    )
 
 
 def machine_name(cpu: str, cores: int) -> str:
@@ -71,7 +98,8 @@ def _series(run: Run, workload: Workload) -> Iterator[Series]:
         for row in rows:
             point = FAILED if row.status in FAULTS else SKIPPED
             if (value := values.get(row.impl)) is not None:
-                point = Point(value, row.times if metric is timing else None)
+                timed = row.samples * sum(reading.passes for reading in row.rounds) // len(row.rounds)
+                point = Point(value, row.times, timed) if metric is timing else Point(value)
             points[repr(_inert(row.impl))] = point
         if not all(point.is_skipped for point in points.values()):
             yield Series(_description(line, metric, str(workload.network)), points)

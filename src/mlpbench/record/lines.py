@@ -16,6 +16,10 @@ class Metric:
     title: str
     unit: str
 
+    @property
+    def suite(self) -> str:
+        return f"{self.module}:{self.module.capitalize()}"
+
 
 TRAINING = Metric("training", "time_per_sample", "training time per sample", "seconds")
 PREDICTION = Metric("prediction", "time_per_sample", "prediction time per sample", "seconds")

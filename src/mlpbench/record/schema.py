@@ -8,12 +8,18 @@ from pydantic import BaseModel, ConfigDict, PositiveFloat, model_validator
 from mlpbench.errors import FAULTS, Failure, Status
 from mlpbench.workloads.workload import StoredWorkload, Workload
 
-VERSION = 2
+VERSION = 3
 MARGIN = 0.02
 
 
 class Part(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
+
+
+class Evolving(Part):
+    """It keeps the fields that only earlier versions of the format have."""
+
+    model_config = ConfigDict(extra="allow")
 
 
 class Contender(Part):
@@ -42,20 +48,18 @@ class Race(Part):
     seeds: int
 
 
-class Plan(Part):
+class Plan(Evolving):
     title: str = ""
     profile: str
-    method: Literal["turns", "fastest call"] = "turns"  # the second is that of version 1
+    method: Literal["whole passes", "turns", "fastest call"] = "whole passes"  # of versions 3, 2 and 1
     margin: float = MARGIN  # speeds this close are called equal
     rounds: int | None = None  # exactly this many; or else rounds go on until `precision` or `seconds`
     precision: float | None = None
     seconds: float = 0.0  # for each workload
-    turns: int = 20  # on the long job, in a round
-    call_seconds: float  # the aim for a timed call
-    whole_seconds: float  # a built-in is checked on the whole work if that takes no longer
+    whole_seconds: float  # a built-in does the whole work if that takes no longer
     threads: int
     baseline: str
-    seed: int  # of the check's last cases, of each round's rows, and of the order of turns
+    seed: int  # of the check's last cases
     timeout_seconds: float
     memory_megabytes: int
     workloads: list[StoredWorkload]
@@ -114,6 +118,10 @@ class Result(Part):
             return self.reason
         return f"{self.status}: {self.reason}" if self.reason else self.status
 
+    def raise_unless_ok(self) -> None:
+        if self.status != "ok":
+            raise Failure(self.status, self.reason, self.details)
+
     def failed(self, failure: Failure) -> Self:
         return self.model_copy(update=vars(failure))
 
@@ -138,20 +146,19 @@ class Attempt(Part):
     projected: bool = False  # it was not run, being far too slow to get there within the budget
 
 
-class Reading(Part):
-    """One row's measurements in one round."""
+class Reading(Evolving):
+    """One row's time in one round."""
 
-    seconds: PositiveFloat  # per sample of the whole work
-    call_cost: float | None = None  # the seconds in a call that do not depend on its length
-    long_samples: int = 0
-    long_calls: list[float] = []  # every timed call, in seconds per sample of that call
-    short_samples: int = 0
-    short_calls: list[float] = []
-    drift: float = 1.0  # `seconds` was divided by this: the baseline's time beside it, over its recorded time
-    waited: float = 0.0  # the share of the calls' time that went to other programs, and was left out
+    model_config = ConfigDict(frozen=True)
+
+    round: int  # readings with the same number were taken side by side
+    seconds: PositiveFloat  # per sample: the mean of the passes
+    passes: int = 1
+    waited: float = 0.0  # the share of the time that went to other programs, and was left out
+    spent_seconds: float = 0.0  # its part of what the round took
 
 
-class Row(Result):
+class Row(Result, Evolving):
     """One contender on one workload."""
 
     workload: str
@@ -166,20 +173,17 @@ class Row(Result):
     result_hash: str = ""
     loss: float | None = None
     accuracy: float | None = None
-    # The timed jobs of the latest round.
+    # The job that is timed.
     samples: int = 0
-    short_samples: int = 0  # 0 if the cost per call is not separated
-    call_seconds: float = 0.0  # what the longer job is expected to take
-    short_seconds: float = 0.0
-    warm_up_seconds: float = 0.0  # for how long it was seen to speed up
+    projected: bool = False  # it is only the start of the work
+    pass_seconds: float = 0.0  # of a first pass over it
+    times_set_params: bool = False
     # What was measured.
     prepare_seconds: float = 0.0
     memory_bytes: float | None = None
-    cores: int = 0
+    cores: int = 0  # the physical ones that it had
     thread_pools: dict[str, int] = {}
-    busy_cores: float = 0.0
     rounds: list[Reading] = []
-    spent_seconds: float = 0.0  # on those rounds
     attempts: list[Attempt] = []
     race_failure: str = ""  # why it made no more attempts
     raced_as: str = ""  # the contender with the same machine code whose attempts these are
@@ -193,10 +197,9 @@ class Row(Result):
         return [reading.seconds for reading in self.rounds]
 
 
-class Round(Part):
+class Round(Evolving):
     started: str
     load: float  # the system's one-minute average
-    order: list[str]  # in which contenders were put into groups
 
 
 class Run(Part):

@@ -4,16 +4,14 @@ import json
 import os
 import re
 from pathlib import Path
-from typing import Any
 
 from pydantic import ValidationError
 
 from mlpbench.errors import InputError
 from mlpbench.files import write_atomically
+from mlpbench.record import earlier
 from mlpbench.record.schema import VERSION, Run
 from mlpbench.toml_file import first_problem
-from mlpbench.workloads import catalogue
-from mlpbench.workloads.workload import Workload
 
 FILE_NAME = "run.json"
 # A path may start a word, follow a flag such as -I, or follow a line break that JSON wrote as \n.
@@ -57,34 +55,17 @@ def load(path: Path) -> Run:
         stored = json.loads(file.read_text(encoding="utf-8-sig"))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{file} is damaged: {error}") from error
-    if (version := stored.get("version") if isinstance(stored, dict) else None) not in (1, VERSION):
+    if (version := stored.get("version") if isinstance(stored, dict) else None) not in (1, 2, VERSION):
         raise InputError(
-            f"{file} has format version {version!r}, and this mlpbench reads versions 1 and {VERSION}"
+            f"{file} has format version {version!r}, and this mlpbench reads versions 1 to {VERSION}"
         )
     try:
-        return Run.model_validate(_from_version_1(stored) if version == 1 else stored)
+        if version != VERSION:
+            stored = earlier.from_version_1(stored) if version == 1 else earlier.from_version_2(stored)
+        return Run.model_validate(stored | {"version": VERSION})
     except ValidationError as error:
         raise InputError(f"{file} is damaged: {first_problem(error)}") from None
     except KeyError as error:
         raise InputError(f"{file} is damaged: {error.args[0]} is missing") from None
     except (TypeError, ValueError, AttributeError) as error:
         raise InputError(f"{file} is damaged: {error}") from None
-
-
-def _from_version_1(stored: dict[str, Any]) -> dict[str, Any]:
-    """There, a round's time was that of its fastest call, and a rank needed a lead of 5%."""
-    plan = stored["plan"]
-    plan |= {"method": "fastest call", "margin": 0.05}
-    plan["sweeps"] = catalogue.sweeps_among([Workload.model_validate(given) for given in plan["workloads"]])
-    for contender in plan["impls"]:
-        contender["is_file"] = contender["source"].startswith("sources/")
-    for row in stored.get("rows", []):
-        row["rounds"] = [
-            {"seconds": min(calls), "long_samples": row.get("samples", 0), "long_calls": calls}
-            for calls in row.get("rounds", [])
-        ]
-        built = stored["builds"][row["impl"]]
-        row |= {"cases": built.get("cases", 0), "declined": built.get("declined", [])}
-        if row.get("status", "ok") == "ok" and len(row["rounds"]) != len(stored["rounds"]):
-            raise ValueError(f"the row of {row['impl']} on {row['workload']} lacks some rounds")
-    return stored | {"version": VERSION}

@@ -19,11 +19,12 @@ class Version(Part):
     contender: Contender
     outcome: str = "not tried"
     seconds_per_sample: float | None = None  # None unless it is right
+    projected: bool = False  # it was timed on the start of the work
     behind_tuned: float | None = None  # its time over c-tuned's, which holds while the machine's speed drifts
 
 
 class History(Part):
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2  # version 1 lacks `projected`
     best: int | None = None
     versions: list[Version] = Field(default_factory=list)
 
@@ -45,4 +46,5 @@ def load(folder: Path) -> History:
 
 
 def save(history: History, folder: Path) -> None:
+    history.version = 2
     write_atomically(folder / FILE_NAME, f"{history.model_dump_json(indent=1)}\n".encode())

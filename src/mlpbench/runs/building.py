@@ -1,7 +1,8 @@
 """The first phase of a run or a check: each contender is built and loaded once, in workers."""
 
+import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -21,7 +22,7 @@ WORKER_MODULES = (
     "mlpbench.benchmarks.training",
     "mlpbench.impls.numpy",
     "mlpbench.impls.python",
-    "mlpbench.runs.checking",
+    "mlpbench.correctness.judge",
     "mlpbench.timing.stopwatch",
 )
 BUILT_IN_SECONDS = 600  # --timeout is for users' code, and not for compiling ours
@@ -33,8 +34,12 @@ class Built:
     programs: dict[str, Program | Failure]  # by type
 
 
-def new_pool(limits: Limits, threads: int) -> Pool:
-    return Pool(limits, threads, WORKER_MODULES)
+def quiet(doing: str, done: int, total: int) -> None:
+    """Progress that no one watches."""
+
+
+def new_pool(limits: Limits, threads: int, variables: Mapping[str, str] = os.environ) -> Pool:
+    return Pool(limits, threads, WORKER_MODULES, variables)
 
 
 def build_all(

@@ -53,10 +53,10 @@ class Check:
                         Judge(work, pool),
                         checker,
                         self.seed,
-                        self.profile.call_seconds,
+                        self.profile.seconds,
                         self.profile.whole_seconds,
                     )
-                    yield from (checked.row for checked in check.of_all(recipes, builds, {}))
+                    yield from check.rows(recipes, builds)
 
             verdicts, by_name = list[Verdict](), {contender.name: contender for contender in contenders}
             for row in rows():

@@ -1,33 +1,36 @@
 """`mlpbench explain`: checks and profiles one implementation, and times it beside the built-ins."""
 
+import secrets
 import shlex
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from typing import ParamSpec, TypeVar
 
 import numpy as np
 
+from mlpbench.correctness.check import Checker
 from mlpbench.correctness.judge import Judge
 from mlpbench.errors import Failure
 from mlpbench.network.params import parameter_count
 from mlpbench.profiling import counting
 from mlpbench.profiling.profile import Profile, Roofline, Trial
 from mlpbench.profiling.profiler import PROFILED_SECONDS, SHORT_SECONDS, Profiler
-from mlpbench.record.estimates import MIN_ROUNDS
+from mlpbench.record.estimates import Estimates, estimate
 from mlpbench.record.schema import MARGIN
 from mlpbench.runs.building import Progress
-from mlpbench.runs.peak import peak_meter
+from mlpbench.runs.checking import WorkloadCheck
+from mlpbench.runs.memory import peak_memory
+from mlpbench.runs.peak import peak_rate
 from mlpbench.runs.planning import data_facts
-from mlpbench.runs.side_by_side import SideBySide
+from mlpbench.timing.measure import LOOK_CONFIDENCE, Until, measure
 from mlpbench.toolchains import languages
 from mlpbench.toolchains.machine import widest_vector_bits
 from mlpbench.toolchains.recipe import Recipe
 from mlpbench.workloads.job import Job
 
 BESIDE = ("c-tuned", "c-O3", "numpy")
-BESIDE_ROUNDS = 2  # they only mark places on the roofline
-PROMISING, MORE_ROUNDS = 1.05, 10  # a flag with such a gain may take these rounds to prove it
+SECONDS = 6.0  # of rounds, while a flag's gain is undecided
+WHOLE_SECONDS = 0.25  # for the built-ins, which only mark places on the roofline
 SLOW_TOOL_SECONDS = 60
 STEPS = 4
 
@@ -39,16 +42,21 @@ class Explainer:
     def __init__(self, recipe: Recipe, judge: Judge) -> None:
         self.recipe, self.work, self.pool = recipe, judge.work, judge.pool
         self.dtype = self.work.workload.network.dtype
-        self.contest = SideBySide(judge, recipe.name)
+        self.check = WorkloadCheck(
+            judge, Checker(self.pool), secrets.randbelow(2**31), SECONDS, WHOLE_SECONDS
+        )
         density = data_facts(self.work).density
         self.profile = Profile(recipe.name, self.work.workload, density, widest_bits=widest_vector_bits())
 
     def explain(self, progress: Progress) -> Profile:
         """Raises `Failure` if the implementation is not right, since its speed then means nothing."""
-        name, contest = self.recipe.name, self.contest
+        name = self.recipe.name
         progress("Checking", 0, STEPS)
-        contest.enter([self.recipe, *(languages.find(other) for other in BESIDE if other != name)])
-        self._stop_unless_ok()
+        admitted = self.check.admit(
+            [self.recipe, *(languages.find(other) for other in BESIDE if other != name)]
+        )
+        admitted.rows[name].raise_unless_ok()
+        self.entry = admitted.entries[name]
 
         progress("Profiling", 1, STEPS)
         try:
@@ -58,57 +66,56 @@ class Explainer:
 
         progress("Timing", 2, STEPS)
         trials = self._trials()
-        contest.enter(
+        variants = self.check.admit(
             [
                 replace(self.recipe, name=kind, flags=self.recipe.flags + flags)
                 for kind, flags in trials.items()
             ]
         )
-        for number in range(MIN_ROUNDS if trials else BESIDE_ROUNDS + 1):
-            contest.play(list(contest.rows) if number < BESIDE_ROUNDS else [name, *trials])
-        for _ in range(MORE_ROUNDS):
-            if undecided := [kind for kind in trials if self._is_undecided(kind)]:
-                contest.play([name, *undecided])
-        self._stop_unless_ok()
-        standings = contest.standings
-        self.profile.seconds = {
-            impl: standings.time(impl).value for impl in standings.rows if impl not in trials
-        }
+
+        def are_decided(found: Estimates) -> bool:
+            gains = [found.speedup(kind, name, LOOK_CONFIDENCE) for kind in trials]
+            return all(gain.verdict(MARGIN) != "undecided" for gain in gains if gain)
+
+        entries = [*admitted.entries.values(), *variants.entries.values()]
+        taken = measure(entries, name, self.check.judge, Until(SECONDS, are_decided))
+        taken.row_after(admitted.rows[name]).raise_unless_ok()
+        found = estimate(taken.readings, name)
+        self.profile.seconds = {impl: found.time(impl).value for impl in found.times if impl not in trials}
+        if admitted.rows[name].projected:
+            self.profile.notes.append(
+                f"Its time is projected from its first {self.entry.job.samples:,} samples, "
+                "as all would take too long."
+            )
         for kind, flags in trials.items():
-            gain, words = standings.speedup(kind, name), " ".join(flags)
+            gain, words = found.speedup(kind, name), " ".join(flags)
             option = (
                 f"--cflags={shlex.quote(words)}"
                 if self.recipe.takes_c_options
                 else f'flags = "{words}" in an impl.toml'
             )
             is_faster = bool(gain and gain.verdict(MARGIN) == "faster")
-            self.profile.trials[kind] = Trial(flags, option, gain, is_faster, contest.rows[kind].reason)
+            self.profile.trials[kind] = Trial(
+                flags, option, gain, is_faster, taken.row_after(variants.rows[kind]).reason
+            )
 
         progress("Measuring the machine", 3, STEPS)
-        self.profile.memory_bytes = contest.bench.with_memory(contest.rows[name]).memory_bytes
+        self.profile.memory_bytes = peak_memory(self.entry, self.pool)
         self._roofline()
         return self.profile
 
-    def _is_undecided(self, trial: str) -> bool:
-        gain = self.contest.standings.speedup(trial, self.recipe.name)
-        return bool(gain and gain.value > PROMISING and gain.verdict(MARGIN) == "undecided")
-
-    def _stop_unless_ok(self) -> None:
-        if (row := self.contest.rows[self.recipe.name]).status != "ok":
-            raise Failure(row.status, row.reason, row.details)
-
     def _job(self, seconds: float) -> Job:
-        return self.contest.job_of(self.recipe.name, seconds)
+        return self.work.job(self.work.rounded(self.entry.samples_in(seconds)))
 
     def _in_worker(self, function: Callable[P, R], /, *arguments: P.args, **keywords: P.kwargs) -> R:
-        with self.pool.worker(self.contest.bench.program(self.recipe.name)) as worker:
+        with self.pool.worker(self.entry.program) as worker:
             worker.expected_seconds = SLOW_TOOL_SECONDS
             return worker.call(function, *arguments, **keywords)
 
     def _profile(self) -> None:
         recipe, program, job = (
             self.recipe,
-            self.contest.bench.program(self.recipe.name),
+            self.entry.program,
             self._job(PROFILED_SECONDS),
         )
         Profiler(self.profile, recipe, program, self._in_worker).look(job, self._job(SHORT_SECONDS))
@@ -120,7 +127,7 @@ class Explainer:
     def _trials(self) -> dict[str, tuple[str, ...]]:
         """Flags that might help, by the kind of finding that they would cure."""
         recipe, profile = self.recipe, self.profile
-        levels = [flag for flag in self.contest.bench.program(recipe.name).flags if flag.startswith("-O")]
+        levels = [flag for flag in self.entry.program.flags if flag.startswith("-O")]
         if recipe.native_flags and levels[-1:] in (["-O0"], ["-O"], ["-O1"], ["-Og"], ["-Os"]):
             return {"not-optimised": ("-O3",)}
 
@@ -147,9 +154,8 @@ class Explainer:
             if self.work.workload.training
             else parameter_bytes / self.work.samples
         )
-        with suppress(Failure), peak_meter(self.pool, [self.dtype]) as rates:
-            if peaks := [rate for _ in range(10) for rate in rates().values()]:
-                bandwidths = self._in_worker(counting.bandwidths, parameter_bytes)
-                self.profile.roofline = Roofline(
-                    max(peaks), *bandwidths, shared + (net.sizes[0] + net.sizes[-1]) * size
-                )
+        if peak := peak_rate(self.pool, self.dtype, tries=80):
+            bandwidths = self._in_worker(counting.bandwidths, parameter_bytes)
+            self.profile.roofline = Roofline(
+                peak, *bandwidths, shared + (net.sizes[0] + net.sizes[-1]) * size
+            )

@@ -15,7 +15,7 @@ from mlpbench.errors import InputError, one_of, unknown
 from mlpbench.impls.registry import BUILT_IN, CORE, FRAMEWORKS
 from mlpbench.network.encoding import Scale
 from mlpbench.record import store
-from mlpbench.record.schema import MARGIN, Contender, DataFacts, Plan, Race, Run
+from mlpbench.record.schema import Contender, DataFacts, Plan, Race, Run
 from mlpbench.runs import contenders, environment
 from mlpbench.runs.folder import claimed, refuse_used
 from mlpbench.runs.profiles import NOT_SWEPT, PROFILES
@@ -88,8 +88,6 @@ def plan_run(request: Request, out: Path | None, warn: Callable[[str], None]) ->
             rounds=request.rounds,
             precision=None if request.rounds else request.precision or effort.precision,
             seconds=effort.seconds,
-            turns=effort.turns,
-            call_seconds=effort.call_seconds,
             whole_seconds=effort.whole_seconds,
             threads=request.threads,
             baseline=baseline,
@@ -110,7 +108,11 @@ def plan_again(earlier_path: Path, out: Path | None, data: Path | None) -> Path:
     """The same plan as an earlier run's, down to its seeds and the length of each check."""
     earlier, earlier_folder = store.load(earlier_path), store.folder_of(earlier_path)
     refuse_used(out)
-    plan = earlier.plan.model_copy(update={"method": "turns", "margin": MARGIN}, deep=True)
+    plan = earlier.plan.model_copy(deep=True)
+    if plan.method != "whole passes":  # its times were meant for short calls
+        today = PROFILES[plan.profile]
+        times = {"seconds": today.seconds, "whole_seconds": today.whole_seconds}
+        plan = Plan.model_validate(plan.model_dump(include=Plan.model_fields.keys() - {"method", "margin"}) | times)
     for row in earlier.rows:
         if row.samples:
             plan.lengths.setdefault(row.workload, {})[row.impl] = row.samples, row.checked_samples

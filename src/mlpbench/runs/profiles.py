@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from mlpbench.timing.length import STANDARD_SECONDS
 from mlpbench.workloads.catalogue import STANDARD
 
 # Left out of the sweeps unless named: one step of the first two takes seconds there, and the third is c-O3.
@@ -14,24 +15,15 @@ class Profile:
     workloads: tuple[str, ...]
     precision: float  # rounds go on until each interval is this narrow,
     seconds: float  # or until they have taken this long on a workload
-    turns: int  # in a round
-    call_seconds: float  # the aim for a timed call
-    whole_seconds: float  # a built-in is checked on the whole work if that takes no longer
+    whole_seconds: float  # a built-in does the whole work if that takes no longer, and otherwise its start
     seeds: int  # for time to accuracy
     whole_data: bool = False
 
 
 PROFILES = {
-    "quick": Profile(("xor", "mnist-online", "mnist-batch"), 0.1, 2.0, 8, 0.001, 0.4, 3),
-    "standard": Profile(STANDARD, 0.02, 10.0, 20, 0.002, 1.0, 5),
+    "quick": Profile(("xor", "mnist-online", "mnist-batch"), 0.1, 4.0, 0.25, 3),
+    "standard": Profile(STANDARD, 0.02, 15.0, STANDARD_SECONDS, 5),
     "full": Profile(
-        (*STANDARD, "fashion-batch", "width-sweep", "batch-sweep"),
-        0.02,
-        60.0,
-        10,
-        0.016,
-        5.0,
-        5,
-        whole_data=True,
+        (*STANDARD, "fashion-batch", "width-sweep", "batch-sweep"), 0.02, 60.0, 10.0, 5, whole_data=True
     ),
 }

@@ -1,23 +1,31 @@
 """Takes a planned run through its phases. It saves what each step returns, so that a run can resume."""
 
 import os
-import random
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
+from mlpbench.correctness.check import Checker
 from mlpbench.correctness.judge import Judge
-from mlpbench.errors import InputError
+from mlpbench.errors import Failure, InputError
 from mlpbench.record import store
 from mlpbench.record.estimates import MIN_ROUNDS
-from mlpbench.record.schema import Round, Row, Run
+from mlpbench.record.schema import Plan, Round, Row, Run
+from mlpbench.record.standings import Standings
 from mlpbench.runs import contenders, environment, planning
-from mlpbench.runs.bench import Bench
 from mlpbench.runs.building import Built, Progress, build_all, new_pool
+from mlpbench.runs.checking import WorkloadCheck
 from mlpbench.runs.folder import alone_in
-from mlpbench.runs.peak import beyond_the_peak, peak_meter
+from mlpbench.runs.memory import peak_memory
+from mlpbench.runs.peak import peak_rate
+from mlpbench.runs.profiles import SWEEP_SHARE
+from mlpbench.runs.racing import raced
+from mlpbench.timing.measure import Measurement, Until, measuring
 from mlpbench.toolchains.recipe import Program, Recipe
+from mlpbench.workers.pool import Pool
 from mlpbench.workers.worker import Limits
+from mlpbench.workloads.job import Work
 
 
 def complete(folder: Path, progress: Progress) -> Run:
@@ -38,14 +46,15 @@ def complete(folder: Path, progress: Progress) -> Run:
             run = _saved(
                 run, folder, builds={name: built.record for name, built in builds.items()} | run.builds
             )
-            benches = [Bench(plan, Judge(work, pool), builds) for work in works.values()]
-            run = _checked(run, folder, benches, recipes, progress)
-            with peak_meter(pool, dtypes) as peak_rates:
-                run = _timed(run, folder, benches, peak_rates, progress)
-            run = _saved(run, folder, beyond_the_peak(run, recipes))
-            for bench in benches:
-                for row in bench.raced(run, progress):
-                    run = _saved(run, folder, [row])
+            checks = {name: _check_of(work, plan, pool) for name, work in works.items()}
+            run = _checked(run, folder, checks, recipes, builds, progress)
+            run = _timed(run, folder, checks, builds, pool, progress)
+            for name, check in checks.items():
+                if plan.race and check.judge.work.workload.training:
+                    standings = Standings(run, name)
+                    entries = check.entries(list(standings.rows.values()), builds)
+                    for rows in raced(plan.race, check.judge, entries, standings, progress):
+                        run = _saved(run, folder, rows)
         return _saved(run, folder, finished=True)
 
 
@@ -63,7 +72,7 @@ def _refuse_changes(run: Run, builds: dict[str, Built], folder: Path) -> None:
     changed = [
         key for key in ("cpu", "python", "packages", "blas") if getattr(then, key) != getattr(now, key)
     ]
-    if run.plan.method != "turns":
+    if run.plan.method != "whole passes":
         changed.append("the method of timing")
     for name, old in run.builds.items():
         new = builds[name].record
@@ -87,54 +96,83 @@ def _keep_assembly(builds: dict[str, Built], folder: Path) -> None:
                 )
 
 
+def _check_of(work: Work, plan: Plan, pool: Pool) -> WorkloadCheck:
+    name = work.workload.name
+    share = 1.0 if name in plan.main_workloads else SWEEP_SHARE
+    lengths = {impl: checked for impl, (_, checked) in plan.lengths.get(name, {}).items()}
+    seconds, whole_seconds = plan.seconds * share, plan.whole_seconds * share
+    return WorkloadCheck(Judge(work, pool), Checker(pool), plan.seed, seconds, whole_seconds, lengths=lengths)
+
+
 def _checked(
-    run: Run, folder: Path, benches: list[Bench], recipes: dict[str, Recipe], progress: Progress
+    run: Run,
+    folder: Path,
+    checks: dict[str, WorkloadCheck],
+    recipes: dict[str, Recipe],
+    builds: dict[str, Built],
+    progress: Progress,
 ) -> Run:
-    for number, bench in enumerate(benches):
-        if not any(row.workload == bench.name for row in run.rows):
-            entered = [
-                recipes[c.name] for c in run.plan.impls if c.swept or bench.name in run.plan.main_workloads
-            ]
-
-            def overall(doing: str, done: int, total: int, number: int = number) -> None:
-                progress(doing, number * total + done, len(benches) * total)
-
-            rows = bench.checked_rows(entered, overall)
-            run = _saved(run, folder, bench.judge.pool.map(bench.with_memory, rows))
+    for number, (name, check) in enumerate(checks.items()):
+        if any(row.workload == name for row in run.rows):
+            continue
+        entered = [recipes[c.name] for c in run.plan.impls if c.swept or name in run.plan.main_workloads]
+        rows = list[Row]()
+        for row in check.rows(entered, builds):
+            rows.append(row)
+            progress("Checking", number * len(entered) + len(rows), len(checks) * len(entered))
+        run = _saved(run, folder, check.judge.pool.map(partial(_with_memory, check, builds), rows))
     return run
+
+
+def _with_memory(check: WorkloadCheck, builds: dict[str, Built], row: Row) -> Row:
+    try:
+        for entry in check.entries([row], builds):
+            return row.model_copy(update={"memory_bytes": peak_memory(entry, check.judge.pool)})
+    except Failure as failure:
+        return row.failed(failure)
+    return row
 
 
 def _timed(
     run: Run,
     folder: Path,
-    benches: list[Bench],
-    peak_rates: Callable[[], dict[str, float]],
+    checks: dict[str, WorkloadCheck],
+    builds: dict[str, Built],
+    pool: Pool,
     progress: Progress,
 ) -> Run:
-    """Each round visits every workload, so a workload's rounds are spread over the whole run."""
-    while any(due := [bench.due(run) for bench in benches]):
-        number, order = len(run.rounds), [contender.name for contender in run.plan.impls]
-        random.Random(run.plan.seed + number).shuffle(order)
-        this_round, played = Round(started=planning.now(), load=os.getloadavg()[0], order=order), list[Row]()
-        places = {name: place for place, name in enumerate(order)}
-        for bench, rows in zip(benches, due, strict=True):
-            progress("Timing", *_steps(run, benches))
-            if rows:
-                played += bench.played(sorted(rows, key=lambda row: places[row.impl]), number)
-        # In every round, because a busy neighbour can halve the peak for a second at a time.
-        peaks = run.peak_flops | {
-            dtype: max(rate, run.peak_flops.get(dtype, 0)) for dtype, rate in peak_rates().items()
-        }
-        run = _saved(run, folder, played, rounds=[*run.rounds, this_round], peak_flops=peaks)
-    return run
+    """The workloads take their rounds in turn, so that each one's are spread over the whole run."""
+    workloads = [_rounds(run, check, builds) for check in checks.values()]
+    dtypes = {workload.network.dtype for workload in run.plan.workloads}
+    while True:
+        this_round, rows = Round(started=planning.now(), load=os.getloadavg()[0]), list[Row]()
+        for rounds in workloads:
+            progress("Timing", *_steps(run, sum(check.seconds for check in checks.values())))
+            rows += next(rounds, [])
+        if not rows:
+            return run
+        peaks = dict(run.peak_flops)
+        # More than once, because a busy neighbour can halve the peak for a second at a time.
+        for dtype in dtypes if len(run.rounds) < MIN_ROUNDS else ():
+            if rate := peak_rate(pool, dtype):
+                peaks[dtype] = max(rate, peaks.get(dtype, 0))
+        run = _saved(run, folder, rows, rounds=[*run.rounds, this_round], peak_flops=peaks)
 
 
-def _steps(run: Run, benches: list[Bench]) -> tuple[int, int]:
+def _rounds(run: Run, check: WorkloadCheck, builds: dict[str, Built]) -> Iterator[list[Row]]:
+    """One workload's rows, after each round that it still needs."""
+    plan, name = run.plan, check.judge.work.workload.name
+    rows = [row for row in run.rows if row.workload == name and row.status == "ok"]
+    until = Until(check.seconds, lambda found: found.are_precise(plan.precision or 0), plan.rounds)
+    earlier = Measurement({row.impl: tuple(row.rounds) for row in rows})
+    for taken in measuring(check.entries(rows, builds), plan.baseline, check.judge, until, earlier):
+        yield [taken.row_after(row) for row in rows]
+
+
+def _steps(run: Run, seconds: float) -> tuple[int, int]:
     """How far the timing has come: in rounds if their number is fixed, or else in seconds."""
     if run.plan.rounds:
         return len(run.rounds), run.plan.rounds
-    spent = round(sum(row.spent_seconds for row in run.rows))
+    spent = round(sum(reading.spent_seconds for row in run.rows for reading in row.rounds))
     still_needed = spent * (MIN_ROUNDS / max(len(run.rounds), 1) - 1)
-    return spent, round(
-        max(sum(bench.share for bench in benches) * run.plan.seconds, spent + max(still_needed, 1))
-    )
+    return spent, round(max(seconds, spent + max(still_needed, 1)))

@@ -2,26 +2,29 @@
 
 import filecmp
 import os
+import secrets
 import shutil
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from mlpbench.correctness.check import Checker
 from mlpbench.correctness.judge import Judge
 from mlpbench.errors import InputError
 from mlpbench.files import file_stem, visible_files
 from mlpbench.record import versions
-from mlpbench.record.estimates import MIN_ROUNDS, Estimate
+from mlpbench.record.estimates import Estimate, Estimates, estimate
 from mlpbench.record.schema import MARGIN, Build, Contender, Row
 from mlpbench.record.versions import History, Version
 from mlpbench.runs import contenders, planning
+from mlpbench.runs.checking import WorkloadCheck
 from mlpbench.runs.folder import RESULTS, alone_in
-from mlpbench.runs.side_by_side import SideBySide
+from mlpbench.timing.measure import LOOK_CONFIDENCE, Until, measure
 from mlpbench.toolchains import languages
 
 THIS, TUNED = "this version", "c-tuned"
-TUNED_ROUNDS = 3  # the distance to it need only be rough
-SECONDS = 3.0  # of rounds, if the comparison stays undecided
+SECONDS = 4.0  # of rounds, if the comparison stays undecided
+WHOLE_SECONDS = 0.25  # for c-tuned
 POLL_SECONDS = 0.2
 
 
@@ -34,6 +37,7 @@ class Answer:
     previous: Version | None
     best: Version | None
     gains: dict[str, Estimate]  # over "previous", "best" and "c-tuned"
+    failures: dict[str, Row]  # those of the three that have no time
 
 
 def folder_for(path: Path, workload: str, threads: int) -> Path:
@@ -53,34 +57,32 @@ def attempt(contender: Contender, judge: Judge, folder: Path) -> Answer:
             replace(contenders.recipe_of(each.contender, folder), name=name) for name, each in entered.items()
         ]
 
-        contest = SideBySide(judge, THIS)
-        contest.enter([*recipes, languages.find(TUNED)], trusted=rivals)
-        _time(contest, list(entered))
-        row, standings = contest.rows[THIS], contest.standings
-        gains = {name: gain for name in (*rivals, TUNED) if (gain := standings.speedup(THIS, name))}
+        seed = secrets.randbelow(2**31)
+        check = WorkloadCheck(judge, Checker(judge.pool), seed, SECONDS, WHOLE_SECONDS, trusted=rivals)
+        admitted = check.admit([*recipes, languages.find(TUNED)])
+        entries = list(admitted.entries.values()) if THIS in admitted.entries else []
+        taken = measure(entries, THIS, judge, Until(SECONDS, _is_decided))
+        rows = {name: taken.row_after(row) for name, row in admitted.rows.items()}
+        row, found = rows.pop(THIS), estimate(taken.readings, THIS)
+        gains = {name: gain for name in rows if (gain := found.speedup(THIS, name))}
 
         version.outcome = row.outcome
         if row.timed:
-            version.seconds_per_sample = standings.time(THIS).value
+            version.seconds_per_sample, version.projected = found.time(THIS).value, row.projected
             version.behind_tuned = 1 / gains[TUNED].value if TUNED in gains else None
             over_best = gains.get("previous" if best == previous else "best")
-            if over_best is None or over_best.verdict(MARGIN) == "faster":
+            if best is None or (over_best and over_best.verdict(MARGIN) == "faster"):
                 history.best = version.number
         history.versions.append(version)
         versions.save(history, folder)
-    command = contender.check_command([], contest.bench.plan.seed, judge.pool.threads)
-    return Answer(version, row, contest.bench.builds[THIS].record, command, previous, best, gains)
+    command = contender.check_command([], seed, judge.pool.threads)
+    failures = {name: rival for name, rival in rows.items() if rival.status != "ok"}
+    return Answer(version, row, admitted.builds[THIS].record, command, previous, best, gains, failures)
 
 
-def _time(contest: SideBySide, names: list[str]) -> None:
-    deadline = time.monotonic() + SECONDS
-    while contest.is_ok(THIS):
-        done, gain = len(contest.rows[THIS].rounds), contest.standings.speedup(THIS, "previous")
-        if done >= MIN_ROUNDS and (
-            gain is None or gain.verdict(MARGIN) != "undecided" or time.monotonic() > deadline
-        ):
-            return
-        contest.play([*names, TUNED] if done < TUNED_ROUNDS else names)
+def _is_decided(found: Estimates) -> bool:
+    gains = [found.speedup(THIS, rival, LOOK_CONFIDENCE) for rival in ("previous", "best")]
+    return all(gain.verdict(MARGIN) != "undecided" for gain in gains if gain)
 
 
 def _kept(contender: Contender, files: list[Path], history: History, folder: Path) -> Version:

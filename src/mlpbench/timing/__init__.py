@@ -1,1 +1,1 @@
-"""How fast is it? Turns, memory, and time to accuracy."""
+"""How fast is it? The clock, rounds of whole passes, and time to accuracy."""

@@ -1,98 +1,111 @@
 """Time to accuracy: train until the test rows score well enough, with the clock stopped for scoring."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import count, islice
 
 import numpy as np
 
 from mlpbench.correctness.judge import Judge
+from mlpbench.errors import Failure
 from mlpbench.network import formulas
-from mlpbench.network.params import flatten, unflatten
-from mlpbench.network.spec import Array
-from mlpbench.record.schema import Attempt, Race, Row
-from mlpbench.timing.sizing import SLOW_SECONDS
-from mlpbench.timing.stopwatch import Stopwatch
-from mlpbench.timing.suite import TimedSuite
-from mlpbench.toolchains.recipe import Program
+from mlpbench.network.params import Params, unflatten
+from mlpbench.record.schema import Attempt, Race
+from mlpbench.timing.rounds import Entry, Round
 from mlpbench.workloads.job import Job, Work
 
 SCORES_PER_EPOCH = 4
 MIN_SAMPLES_PER_SCORE = 1000  # so that a table of four rows is not scored after each
 MAX_SCORES = 200  # a fast implementation that will never get there must stop too
-CALL_SECONDS = 2.0  # a slow one is stopped within about this of its budget
 HOPELESS = 1.5  # times the budget
 
 
 class Course:
     """One seed's initial weights and order of rows, which every implementation trains from."""
 
-    def __init__(self, judge: Judge, suite: type[TimedSuite], race: Race, seed: int) -> None:
+    def __init__(self, judge: Judge, race: Race, seed: int) -> None:
         workload = judge.work.workload.seeded(seed)
         self.work = Work(workload, judge.work.dataset, workload.start())
-        self.judge, self.suite, self.race, self.seed = Judge(self.work, judge.pool), suite, race, seed
+        self.judge, self.race, self.seed = Judge(self.work, judge.pool), race, seed
         self.test_inputs = self.work.dataset.test.inputs(workload.network.dtype).astype(np.float64)
-        self.first_accuracy = self._accuracy(flatten(self.work.start))
-        self.first_jobs: dict[int, Job] = {}  # by length, so that the judge solves each only once
-        self.samples_needed = 0.0  # by the first to arrive. All do the same arithmetic, so all need as many.
+        self.start = Attempt(
+            seed=seed, curve=[(0.0, self._accuracy(self.work.start))], epochs=0, reached=False
+        )
+        self.first_stage = next(_stages(self.work))
 
-    def attempt(self, row: Row, program: Program, per_sample: float) -> Attempt:
-        """Raises `Failure` if the worker fails, or if the first or the last call's result is wrong."""
-        work, race, flat = self.work, self.race, flatten(self.work.start)
-        curve, seconds, samples = [(0.0, self.first_accuracy)], 0.0, 0
-        if per_sample * self.samples_needed > HOPELESS * race.budget_seconds:
-            return Attempt(seed=self.seed, curve=curve, epochs=0, reached=False, projected=True)
+    def attempts(self, entries: Sequence[Entry]) -> dict[str, Attempt | Failure]:
+        """The first entry should be the fastest. It goes ahead, to show how many samples all will need."""
 
-        is_jit = row.warm_up_seconds > SLOW_SECONDS
-        with self.judge.pool.worker(program) as worker:
-            stopwatch = worker.create(Stopwatch, program, self.suite, self.judge.pool.threads)
-            for stage in islice(_stages(work, int(CALL_SECONDS / per_sample)), MAX_SCORES):
-                for job in stage:
-                    job = (
-                        replace(job, start=unflatten(job.net, flat))
-                        if samples
-                        else self.first_jobs.setdefault(job.samples, job)
+        def hopeful(samples: float) -> list[Entry]:
+            return [e for e in entries if samples <= e.samples_in(HOPELESS * self.race.budget_seconds)]
+
+        starters = hopeful(self.first_stage.samples)
+        outcomes = self._race(starters[:1])
+        epochs = [scout.epochs for scout in outcomes.values() if isinstance(scout, Attempt)]
+        starters = hopeful(max(self.first_stage.samples, sum(epochs) * len(self.work.rows)))
+        if len(starters) > 1:
+            outcomes |= self._race(starters)
+        not_run = self.start.model_copy(update={"projected": True})
+        return {entry.name: outcomes.get(entry.name, not_run) for entry in entries}
+
+    def _race(self, entries: Sequence[Entry]) -> dict[str, Attempt | Failure]:
+        """They train side by side, stage after stage, each from the weights that it has reached."""
+        attempts = {entry.name: self.start for entry in entries}
+        weights = {entry.name: self.work.start for entry in entries}  # of those that go on
+        with Round(self.judge.pool) as this_round:
+            for number, stage in enumerate(islice(_stages(self.work), MAX_SCORES)):
+                going = [
+                    replace(
+                        entry,
+                        job=replace(stage, start=weights[entry.name]) if number else self.first_stage,
+                        pass_seconds=stage.samples / entry.samples_in(1),
                     )
-                    worker.expected_seconds = 4 * per_sample * job.samples
-                    # Only a JIT is warmed up. Anything else starts each call as cold as real training would.
-                    warm_up = (per_sample * job.samples, row.warm_up_seconds) if is_jit else (math.inf, 0.0)
-                    stopwatch.call(Stopwatch.prepare, job, *warm_up)
-                    seconds += stopwatch.call(Stopwatch.turn).seconds
-                    (flat,) = stopwatch.call(Stopwatch.results_to_judge)
-                    if not samples:
-                        self.judge.verify(program, job, flat)
-                    samples += job.samples
-                    if seconds > race.budget_seconds:
-                        break
-                if not np.isfinite(flat).all():
+                    for entry in entries
+                    if entry.name in weights
+                ]
+                if not going:
                     break
-                curve.append((seconds, self._accuracy(flat)))
-                if curve[-1][1] >= race.accuracy or seconds > race.budget_seconds:
-                    break
-        reached = curve[-1][1] >= race.accuracy and seconds <= race.budget_seconds
-        if reached and not any(attempt.reached for attempt in row.attempts):
-            self.judge.verify(program, job, flat)
-        self.samples_needed = self.samples_needed or samples
-        return Attempt(seed=self.seed, curve=curve, epochs=samples / len(work.rows), reached=reached)
+                timed, weights = this_round.time(going, repeats=False), {}
+                for entry in (entry for entry in going if entry.name in timed):
+                    result, seconds = timed[entry.name].results[0], timed[entry.name].passes.seconds
+                    trained = unflatten(stage.net, result)
+                    attempt = attempts[entry.name] = self._after(
+                        attempts[entry.name], stage, seconds, trained
+                    )
+                    try:
+                        if not number or (attempt.reached and not self.seed):
+                            self.judge.verify(entry.program, entry.job, result)
+                    except Failure as failure:
+                        this_round.drop(entry.name, failure)
+                        continue
+                    is_in_time = attempt.curve[-1][0] <= self.race.budget_seconds
+                    if is_in_time and not attempt.reached and np.isfinite(result).all():
+                        weights[entry.name] = trained
+        return {**attempts, **this_round.failures}
 
-    def _accuracy(self, flat: Array) -> float:
+    def _after(self, attempt: Attempt, stage: Job, seconds_per_sample: float, trained: Params) -> Attempt:
+        seconds, accuracy = attempt.curve[-1][0] + seconds_per_sample * stage.samples, self._accuracy(trained)
+        return Attempt(
+            seed=self.seed,
+            curve=[*attempt.curve, (seconds, accuracy)],
+            epochs=attempt.epochs + stage.samples / len(self.work.rows),
+            reached=accuracy >= self.race.accuracy and seconds <= self.race.budget_seconds,
+        )
+
+    @np.errstate(all="ignore")
+    def _accuracy(self, params: Params) -> float:
         """By the equations, from the weights that came back, so no implementation scores itself."""
-        net = self.work.workload.network
-        outputs = formulas.outputs(net, unflatten(net, flat), self.test_inputs)
+        outputs = formulas.outputs(self.work.workload.network, params, self.test_inputs)
         return float((formulas.classes(outputs) == self.work.dataset.test.labels).mean())
 
 
-def _stages(work: Work, longest_call: int) -> Iterator[Iterator[Job]]:
+def _stages(work: Work) -> Iterator[Job]:
     """The jobs between one score and the next. Every implementation is scored at the same places."""
-    assert work.workload.training
-    rows, batch = len(work.rows), work.workload.training.batch_size
+    rows = len(work.rows)
     if rows < MIN_SAMPLES_PER_SCORE:
         epochs = math.ceil(MIN_SAMPLES_PER_SCORE / rows)
-        yield from (iter([work.whole_epochs(first, epochs)]) for first in count(0, epochs))
-    stage = math.ceil(max(rows / SCORES_PER_EPOCH, MIN_SAMPLES_PER_SCORE) / batch) * batch
-    call = max(longest_call // batch, 1) * batch
+        yield from (work.whole_epochs(first, epochs) for first in count(0, epochs))
+    stage = math.ceil(max(rows / SCORES_PER_EPOCH, MIN_SAMPLES_PER_SCORE) / work.step) * work.step
     for epoch in count():
-        for first in range(0, rows, stage):
-            end = min(first + stage, rows)
-            yield (work.part_of_epoch(epoch, slice(i, min(i + call, end))) for i in range(first, end, call))
+        yield from (work.part_of_epoch(epoch, slice(first, first + stage)) for first in range(0, rows, stage))

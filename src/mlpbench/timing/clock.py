@@ -1,84 +1,104 @@
-"""A stopwatch that leaves out the time for which other programs held the core.
+"""A stopwatch that leaves out the time in which its process was stopped, or other programs held its core.
 
-On a busy machine a long call is interrupted more often than a short one, so plain wall time would favour
-whoever makes short calls. Linux tells how long each thread has waited for a core, and that is subtracted.
-Sleeping and waiting for one's own threads still count, and the result is never below the processor time.
+All else counts: sleeping, waiting for a disk, and the work of other threads and of child processes.
 """
 
 import ctypes
 import os
 import sys
+import time
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from resource import RUSAGE_CHILDREN, getrusage
-from time import clock_gettime, perf_counter, process_time  # bound now, so that nothing can replace them
 
-import psutil
+from mlpbench.workers import child, family
 
-from mlpbench.workers.child import has_children
+LONGEST_TICK = 0.05
 
 
 @dataclass(frozen=True)
 class Usage:
-    processor: float
-    waited: float  # for a core
+    """What a process and its descendants did over some stretch of time, in seconds."""
+
+    passed: float  # while they were not stopped
+    processor: float  # of them all
+    threads: tuple[tuple[float, float], ...] = ()  # for each, how long it ran, and how long it waited to run
 
 
-class Meter:
-    """Reads the usage of some processes, and of the threads that they have now."""
-
-    def __init__(self, pids: list[int]) -> None:
-        self.clocks: dict[int, float] = {}  # the last value of each, which stands once its process has gone
-        self.waits: dict[int, float] = {}
-        for pid in pids if sys.platform == "linux" else ():
-            clock = ctypes.c_int()
-            if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) == 0:
-                self.clocks[clock.value] = 0.0
-            with suppress(OSError):
-                for thread in Path(f"/proc/{pid}/task").iterdir():
-                    self.waits[os.open(thread / "schedstat", os.O_RDONLY)] = 0.0
-
-    def __del__(self) -> None:
-        for file in self.waits:
-            os.close(file)
-
-    def read(self) -> Usage:
-        for clock in self.clocks:
-            with suppress(OSError):
-                self.clocks[clock] = clock_gettime(clock)
-        for file in self.waits:
-            with suppress(OSError):
-                self.waits[file] = int(os.pread(file, 100, 0).split()[1]) / 1e9
-        ended = getrusage(RUSAGE_CHILDREN)
-        running = sum(self.clocks.values()) if self.clocks else process_time()
-        return Usage(running + ended.ru_utime + ended.ru_stime, sum(self.waits.values()))
-
-
-def own_family() -> list[int]:
-    children = psutil.Process().children(recursive=True) if has_children() else []
-    return [os.getpid(), *(child.pid for child in children)]
+def own_seconds(usage: Usage, cores: int) -> float:
+    """How long the same would have taken with those cores to itself. Where that is uncertain, it is more."""
+    taken = 0.0
+    if cores == 1:  # with more, one thread can wait while the work goes on
+        # A thread waits either for other programs, or for the other threads of its own.
+        taken = max([0.0, *(waited - max(usage.processor - ran, 0) for ran, waited in usage.threads)])
+    # A program that finds more cores than it was given gains nothing by them.
+    return max(usage.passed - taken, usage.processor / cores)
 
 
 class Clock:
     """Call it for the seconds so far. The time that it takes to read is not among them."""
 
-    def __init__(self, meter: Meter, cores: int = 1, discounts_waiting: bool = True) -> None:
-        self.meter, self.cores, self.discounts_waiting = meter, cores, discounts_waiting
+    # Bound here, so that an implementation which replaces a function of `time` changes nothing.
+    wall, processor = staticmethod(time.perf_counter), staticmethod(time.process_time)
+
+    def __init__(self, cores: int) -> None:
+        self.cores, self.tick = cores, self._tick()
         self.seconds = 0.0
-        self.wall = self.processor = 0.0  # between the last two readings
-        self.usage, self.began = meter.read(), perf_counter()
+        self.passed = 0.0  # the same, with the time that other programs took
+        self._begin(self._of_children(pids := self._family()), _of_threads(pids))
 
     def __call__(self) -> float:
-        self.wall = perf_counter() - self.began
-        before, self.usage = self.usage, self.meter.read()
-        self.processor = self.usage.processor - before.processor
-        waited = self.usage.waited - before.waited if self.discounts_waiting else 0.0
-        self.seconds += min(self.wall, max(self.wall - waited, self.processor / self.cores))
-        self.began = perf_counter()
+        passed, own = self._now() - self.began, self.processor() - self.own
+        children, threads = self._of_children(pids := self._family()), _of_threads(pids)
+        spent = []
+        for thread, (ran, waited) in threads.items():
+            ran_before, waited_before = self.threads.get(thread, (0.0, 0.0))
+            spent.append((ran - ran_before, waited - waited_before))
+        # Some sandboxes count processor time in ticks, so only what lies beyond one tick is certain.
+        processor = max(own + children - self.children - self.tick, 0)
+        self.seconds += own_seconds(Usage(passed, processor, tuple(spent)), self.cores)
+        self.passed += passed
+        self._begin(children, threads)
         return self.seconds
 
+    def _begin(self, children: float, threads: dict[int, tuple[float, float]]) -> None:
+        self.children, self.threads = children, threads
+        self.own, self.began = self.processor(), self._now()
 
-def own_clock(threads: int) -> Clock:
-    """Several threads can wait at once, and how much that delayed them is unknown. They get wall time."""
-    return Clock(Meter(own_family()), threads, discounts_waiting=threads == 1)
+    def _now(self) -> float:
+        while True:
+            stopped, now = child.stopped_seconds(), self.wall()
+            if child.stopped_seconds() == stopped:  # or else it was stopped between the two
+                return now - stopped
+
+    def _tick(self) -> float:
+        first, give_up = self.processor(), self.wall() + LONGEST_TICK
+        while (now := self.processor()) == first and self.wall() < give_up:
+            pass
+        return now - first
+
+    @staticmethod
+    def _family() -> list[int]:
+        return family.members(os.getpid()) if child.has_children() else [os.getpid()]
+
+    @staticmethod
+    def _of_children(pids: list[int]) -> float:
+        """Their processor time, whether they have ended or not."""
+        ended = getrusage(RUSAGE_CHILDREN)
+        seconds = ended.ru_utime + ended.ru_stime
+        for pid in pids[1:] if sys.platform == "linux" else ():
+            clock = ctypes.c_int()
+            if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) == 0:
+                with suppress(OSError):
+                    seconds += time.clock_gettime(clock.value)
+        return seconds
+
+
+def _of_threads(pids: list[int]) -> dict[int, tuple[float, float]]:
+    """For how long each has run so far, and for how long it has waited for a core."""
+    found = {}
+    for pid in pids:
+        for thread, statistics in family.of_threads(pid, "schedstat"):
+            ran, waited, _ = map(int, statistics.split())
+            found[thread] = ran / 1e9, waited / 1e9
+    return found

@@ -1,44 +1,55 @@
-"""The worker's side of timing: one job, prepared and warmed up, and then one call for each turn."""
+"""The worker's side of timing: an implementation does one job again and again, and each pass is timed."""
 
+import gc
 import math
-import os
 import random
+import statistics
 from dataclasses import dataclass
 
 import numpy as np
 from threadpoolctl import threadpool_info
 
-from mlpbench.asv_internals import Sampler
+from mlpbench.asv_internals import Benchmark
 from mlpbench.network.spec import Array
-from mlpbench.record.lines import MEMORY, TRAINING
-from mlpbench.timing.clock import own_clock
-from mlpbench.timing.sizing import SLOW_SECONDS, timed_calls, until_steady
-from mlpbench.timing.suite import Suite, TimedSuite, around
+from mlpbench.record import lines
+from mlpbench.timing.clock import Clock
 from mlpbench.toolchains.recipe import Program
+from mlpbench.workers.child import announce
+from mlpbench.workers.cores import physical_cores
 from mlpbench.workloads.job import Job
 from mlpbench.workloads.session import Session
 
-STILL_COLD = 2  # times the expected time
-MOST_WARM_UP_CALLS = 50
+VARIANTS = 4099  # of the initial weights
 LARGE_BLOCK_BYTES = 30 << 20
 
 
 @dataclass(frozen=True)
-class Turn:
-    seconds: float  # of the call
-    wall: float  # the same, with any wait for a core
-    processor: float
-    bookkeeping: float  # what mlpbench's own work on the result took
+class Passes:
+    seconds: float  # per sample: the mean of the passes
+    waited: float  # the share of the time that went to other programs, and was left out
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What a first pass over a job shows."""
+
+    seconds: float
+    result: Array
+    inputs_intact: bool
+    prepare_seconds: float
+    works_in_set_params: bool
 
 
 @dataclass(frozen=True)
 class Confinement:
-    cores: int  # that the worker may run on
+    cores: int  # the physical ones that the worker may run on
     pools: dict[str, int]  # the threads in each BLAS or OpenMP library
 
 
 class Stopwatch:
-    def __init__(self, program: Program, suite: type[TimedSuite], threads: int) -> None:
+    """For each pass, asv's runner calls `reset`, `timer`, `run` and `timer`, through a suite."""
+
+    def __init__(self, program: Program, threads: int) -> None:
         # Workers are forked from one process. Without this their buffers would lie at the same addresses
         # in every round, and an unlucky alignment would look like a property of the code.
         self.padding = [bytearray(random.SystemRandom().randrange(600, 2**bits)) for bits in (10, 12, 14)]
@@ -46,44 +57,93 @@ class Stopwatch:
         # that has loaded a data set. Until then each large temporary array costs page faults.
         np.empty(LARGE_BLOCK_BYTES, np.uint8)
         self.factory, self.threads = program.load(), threads
-        self.patience = program.warm_up_seconds
-        self.suite = around(suite, lambda: self.session)
-        self.sampler = Sampler(self.suite, TRAINING.method, "")
+        self.may_compile, self.warm_up_left = program.warm_up_seconds > 0, program.warm_up_seconds
+        self.clock = Clock(threads)
 
-    def prepare(self, job: Job, expected_seconds: float, warm_up_seconds: float) -> float:
-        """In place of any earlier job. Returns the time that preparing and warming up took."""
-        if self.suite.subject:
+    def prepare(self, job: Job, times_set_params: bool = False) -> None:
+        """In place of any earlier job."""
+        if hasattr(self, "session"):
             self.session.__exit__()
-        self.session: Session = Session(self.factory, job, self.threads)
-        self.suite.subject, self.farthest = None, -1.0
+        self.session: Session = Session(self.factory, job, self.threads).__enter__()
+        self.times_set_params, self.collects_garbage = times_set_params, gc.isenabled()
+        start, bits = self.session.start, np.frombuffer(random.Random(0).randbytes(VARIANTS), np.uint8) % 2
+        pattern = 1 + bits.astype(start.dtype) * np.finfo(start.dtype).eps
+        self.factors = np.tile(pattern, len(start) // VARIANTS + 2)
         self.results: list[Array] = []
-        self.sampler.set_up()
-        times = _warm_up(self.session, expected_seconds, warm_up_seconds, self.patience)
-        self.patience = 0.0  # a runtime keeps what it has compiled
-        assert self.suite.subject
-        self.suite.subject.clock = own_clock(self.threads)  # warming up may have started threads
-        return self.session.prepare_seconds + sum(
-            seconds - min(*times, expected_seconds) for seconds in times
-        )
+        self.passes, self.farthest, self.has_result = 0, -1.0, False
 
-    def turn(self) -> Turn:
-        assert self.suite.subject
-        (per_sample,) = self.sampler.samples()
-        clock = self.suite.subject.clock
-        wall, processor, ended = clock.wall, clock.processor, clock.seconds
-        self._keep(self.session.result())
-        return Turn(per_sample * self.session.job.samples, wall, processor, clock() - ended)
+    def warm_up(self) -> None:
+        """One pass that does not count, and more for as long as a runtime may still be compiling."""
+        while True:
+            began = self.clock()
+            self.reset()
+            self.run()
+            self.warm_up_left -= self.clock() - began
+            if self.warm_up_left <= 0:
+                return
+
+    def take(self, passes: int) -> Passes:
+        metric = lines.TRAINING if self.session.job.calls else lines.PREDICTION
+        own, passed = self.clock(), self.clock.passed
+        benchmark = Benchmark(metric.suite, metric.method, stopwatch_for=lambda *_: self, repeat=passes)
+        seconds = benchmark.samples()
+        waited = 1 - (self.clock() - own) / (self.clock.passed - passed)
+        return Passes(statistics.fmean(seconds), max(waited, 0))
+
+    def trial(self, job: Job) -> Trial:
+        announce("on the real work")
+        self.prepare(job)
+        session, loading = self.session, self.session.set_params_seconds
+        first = seconds = self.take(1).seconds * job.samples
+        if self.may_compile:
+            seconds = self.take(1).seconds * job.samples
+        result, later = self.results_to_judge()[0], []
+        for _ in range(3):
+            session.reset()
+            later.append(session.set_params_seconds)
+        preparing = session.prepare_seconds + max(first - seconds, 0)
+        # What set_params takes beyond its first call, which came before it had seen any data, is work.
+        return Trial(seconds, result, session.inputs_intact(), preparing, min(later) - loading > seconds / 2)
 
     def results_to_judge(self) -> list[Array]:
         """The first result, and the one that was farthest from it. All the others lie between."""
+        self._keep_result()
         return self.results
 
     def confinement(self) -> Confinement:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        return Confinement(cores, {pool["internal_api"]: pool["num_threads"] for pool in threadpool_info()})
+        pools = {pool["internal_api"]: pool["num_threads"] for pool in threadpool_info()}
+        return Confinement(physical_cores(), pools)
+
+    def reset(self) -> None:
+        """Each pass after the first starts from weights that differ in their last bits.
+
+        That changes no result beyond rounding, but an answer remembered from an earlier pass is of no use.
+        """
+        self._keep_result()
+        start = self.session.start
+        factors = self.factors[self.passes % VARIANTS :][: len(start)] if self.passes else 1
+        self.start = start * factors
+        if not self.times_set_params:
+            self.session.reset(self.start)
+        if self.collects_garbage:
+            gc.enable()  # asv turns it off, but collecting is part of a program's time
+
+    def timer(self) -> float:
+        """Jobs differ in length, so asv's clock is made to count per sample."""
+        return self.clock() / self.session.job.samples
+
+    def run(self) -> None:
+        if self.times_set_params:
+            self.session.reset(self.start)
+        self.session.run()
+        self.passes += 1
+        self.has_result = True
 
     @np.errstate(all="ignore")
-    def _keep(self, result: Array) -> None:
+    def _keep_result(self) -> None:
+        if not self.has_result:
+            return
+        result, self.has_result = self.session.result(), False
         if not self.results:
             self.results = [result]
             return
@@ -92,23 +152,3 @@ class Stopwatch:
         if not distance <= self.farthest:
             self.results[1:] = [result]
             self.farthest = math.inf if math.isnan(distance) else distance
-
-
-def _warm_up(
-    session: Session, expected_seconds: float, warm_up_seconds: float, patience: float
-) -> list[float]:
-    """The time of each call that it took."""
-    if expected_seconds > SLOW_SECONDS and not (warm_up_seconds or patience):
-        return []
-    calls = timed_calls(session)
-    if warm_up_seconds > 4 * max(expected_seconds, 0.002):  # more than a cold cache would explain
-        patience = max(patience, warm_up_seconds)
-    times = until_steady(calls, patience) if patience else [next(calls)]
-    while min(times) > STILL_COLD * expected_seconds + 1e-3 and len(times) < MOST_WARM_UP_CALLS:
-        times.append(next(calls))
-    return times
-
-
-def peak_memory(program: Program, suite: type[Suite], job: Job, threads: int) -> float | None:
-    session = Session(program.load(), job, threads)
-    return Sampler(around(suite, lambda: session), MEMORY.method, "").set_up().tracked()

@@ -1,50 +1,24 @@
 """The seam between mlpbench and the asv suites in benchmarks/.
 
-A suite measures the session that it gets from `session_for`. `mlpbench run` hands it one through `around`.
-Under asv's own commands, the classes from `per_workload` make their own.
+A suite measures with a `Stopwatch`. In a run, the worker hands it one. Under asv's own commands, the
+classes from `per_workload` make their own, on the job that a run would choose.
 """
 
 import functools
-import gc
-import random
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, TypeVar
-
-import numpy as np
+from typing import Any
 
 from mlpbench.errors import Unsupported
 from mlpbench.impls.registry import CORE
 from mlpbench.record.lines import PARAMETER, Line, Metric, line_of
-from mlpbench.timing.clock import own_clock
-from mlpbench.timing.sizing import find_pace
+from mlpbench.timing.length import STANDARD_SECONDS, longest_job
+from mlpbench.timing.stopwatch import Stopwatch
 from mlpbench.toolchains import languages
+from mlpbench.workers.cores import nearest_cores
 from mlpbench.workloads import catalogue
-from mlpbench.workloads.session import Session
 from mlpbench.workloads.workload import Workload
-
-ASV_CALL_SECONDS = 0.05  # asv's own commands time one length, so it is long enough to hide the cost per call
-VARIANTS = 4099
-
-
-class Subject:
-    """A prepared session, with its clock. Every call starts from weights that no other call has had.
-
-    They differ from the job's own in the last bit. That changes no result beyond rounding, but an answer
-    that was remembered from an earlier call is of no use.
-    """
-
-    def __init__(self, session: Session) -> None:
-        self.session, self.resets = session, 0
-        start, bits = session.start, np.frombuffer(random.Random(0).randbytes(VARIANTS), np.uint8) % 2
-        pattern = 1 + bits.astype(start.dtype) * np.finfo(start.dtype).eps
-        self.factors = np.tile(pattern, len(start) // VARIANTS + 2)
-        self.clock = own_clock(session.threads)
-        self.collects_garbage = gc.isenabled()
-
-    def reset(self) -> None:
-        start, self.resets = self.session.start, self.resets + 1
-        self.session.reset(start * self.factors[self.resets % VARIANTS :][: len(start)])
 
 
 class Suite(ABC):
@@ -52,40 +26,24 @@ class Suite(ABC):
     timeout = 300
 
     @abstractmethod
-    def session_for(self, impl: str) -> Session:
-        """Not yet prepared."""
+    def stopwatch_for(self, impl: str) -> Stopwatch:
+        """Prepared and warmed up. asv passes over a class for as long as it lacks this."""
 
 
 class TimedSuite(Suite):
-    number = 1
-    subject: Subject | None = None
+    """Each of asv's samples is one pass over the job."""
+
+    number, warmup_time = 1, 0.0
+    stopwatch: Stopwatch
 
     def setup(self, impl: str) -> None:
-        """asv calls this before every timed call."""
-        if self.subject is None:
-            self.subject = Subject(self.session_for(impl).__enter__())
-        self.subject.reset()
+        """asv calls this before every pass."""
+        if not hasattr(self, "stopwatch"):
+            self.stopwatch = self.stopwatch_for(impl)
+        self.stopwatch.reset()
 
     def timer(self) -> float:
-        """Jobs differ in length, so asv's clock is made to count per sample."""
-        assert self.subject
-        return self.subject.clock() / self.subject.session.job.samples
-
-    def run(self) -> None:
-        assert self.subject
-        if self.subject.collects_garbage:
-            gc.enable()  # asv turns it off for a timed call, but collecting is part of a program's time
-        self.subject.session.run()
-
-
-S = TypeVar("S", bound=Suite)
-
-
-def around(suite: type[S], session: Callable[[], Session]) -> S:
-    """The suite on the session that is given. Each time that asv runs it, it makes a single call."""
-    attributes = {"session_for": lambda self, impl: session(), "repeat": 1, "warmup_time": 0.0}
-    instance: S = type(suite.__name__, (suite,), attributes)()
-    return instance
+        return self.stopwatch.timer()
 
 
 def per_workload(suite: type[Suite], workloads: list[Workload], *metrics: Metric) -> dict[str, type[Suite]]:
@@ -94,24 +52,24 @@ def per_workload(suite: type[Suite], workloads: list[Workload], *metrics: Metric
     for workload in workloads:
         line = line_of(workload)
         methods = {metric.method: _titled(getattr(suite, metric.method), line, metric) for metric in metrics}
-        attributes = {
-            "workload": workload,
-            "params": [CORE],
-            "version": line.version,
-            "session_for": _own_session,
-        }
+        attributes = {"workload": workload, "params": [CORE], "version": line.version}
+        attributes |= {"stopwatch_for": _own_stopwatch}
         suites[line.identifier] = type(line.identifier, (suite,), attributes | methods)
     return suites
 
 
-def _own_session(suite: Any, impl: str) -> Session:
+def _own_stopwatch(suite: Any, impl: str) -> Stopwatch:
     work = catalogue.work_of(suite.workload)
+    if cores := nearest_cores()[:1]:
+        os.sched_setaffinity(0, cores)
     try:
-        program = languages.find(impl).build_if_available(work.workload.network.dtype)
-        pace = find_pace(program, work, 1, ASV_CALL_SECONDS, suite.timeout)
+        stopwatch = Stopwatch(languages.find(impl).build_if_available(work.workload.network.dtype), 1)
+        samples = longest_job(work, lambda n: stopwatch.trial(work.job(n)).seconds, STANDARD_SECONDS)
+        stopwatch.prepare(work.job(samples))
     except Unsupported as reason:
         raise NotImplementedError(str(reason)) from None  # how asv is told to skip
-    return Session(program.load(), work.job(work.rounded(pace.samples)), 1)
+    stopwatch.warm_up()
+    return stopwatch
 
 
 def _titled(method: Callable[..., Any], line: Line, metric: Metric) -> Callable[..., Any]:

@@ -19,6 +19,7 @@ from mlpbench.impls.protocol import Factory
 from mlpbench.toolchains.recipe import Program, Recipe, hash_of
 
 CLASS_NAME = "Implementation"
+WARM_UP_SECONDS = 0.1  # any library may compile at its first calls
 
 
 class PythonFile(Recipe):
@@ -39,7 +40,9 @@ class PythonFile(Recipe):
 
     def build(self, dtype: str) -> Program:
         source_hash = hash_of(self.files())
-        return Program(partial(_class_in_file, self.path, source_hash), source_hash)
+        return Program(
+            partial(_class_in_file, self.path, source_hash), source_hash, warm_up_seconds=WARM_UP_SECONDS
+        )
 
 
 class Installed(Recipe):
@@ -63,7 +66,11 @@ class Installed(Recipe):
         module, source_hash = self.source.partition(":")[0], hash_of(self.files())
         note = self._note(module, dtype)
         return Program(
-            partial(_installed_class, self.source), source_hash, module if self.needs else None, note=note
+            partial(_installed_class, self.source),
+            source_hash,
+            module if self.needs else None,
+            note=note,
+            warm_up_seconds=0 if self.built_in and not self.needs else WARM_UP_SECONDS,
         )
 
     def _note(self, module: str, dtype: str) -> str:

@@ -28,7 +28,7 @@ class Program:
     build_seconds: float = 0.0  # for one that may have come from the cache
     code_hash: str = ""  # equal for equal machine code
     note: str = ""  # what a reader should know about its figures
-    warm_up_seconds: float = 0.0  # a runtime with a JIT is given this long to get faster
+    warm_up_seconds: float = 0.0  # untimed, for one that may compile while it runs
     binary: Path | None = None
     assembly: Path | None = None
     sandbox: Sandbox | None = None  # in which it was built, and must run

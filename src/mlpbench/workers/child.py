@@ -7,15 +7,18 @@ import resource
 import socket
 import sys
 import tempfile
+import traceback
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from mlpbench.errors import Broken, MachineFault, Unavailable, Unsupported, own_traceback
+from mlpbench.errors import Broken, InputError, MachineFault, Unavailable, Unsupported
 from mlpbench.workers import plain
 from mlpbench.workers.messages import (
+    STOPPED,
     Blocked,
     Channel,
     Doing,
+    OwnError,
     Raised,
     Reply,
     Request,
@@ -31,8 +34,9 @@ COPY_RETURNED = Raised("crashed", "a process that it forked returned into mlpben
 
 
 class Child:
-    def __init__(self, end: socket.socket) -> None:
+    def __init__(self, end: socket.socket, stopped: int) -> None:
         self.channel, self.pid = Channel(end), os.getpid()
+        self.stopped = mmap.mmap(stopped, STOPPED.size, access=mmap.ACCESS_READ)
         self.held: Any = None
         self.copy_returned = mmap.mmap(-1, 1)  # shared with any process that is forked from this one
 
@@ -72,6 +76,11 @@ def announce(what: str) -> None:
         _child.send(Doing(what))
 
 
+def stopped_seconds() -> float:
+    """For how long the supervisor has kept this process stopped so far."""
+    return float(STOPPED.unpack(_child.stopped)[0]) if _child else 0.0
+
+
 def has_children() -> bool:
     if not hasattr(os, "waitid"):
         return True
@@ -88,7 +97,7 @@ def adopt_orphans() -> None:
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)
 
 
-def become_worker(start: Start, end: socket.socket, output: int, scratch: str) -> NoReturn:
+def become_worker(start: Start, end: socket.socket, output: int, stopped: int, scratch: str) -> NoReturn:
     global _child
     try:
         os.setsid()
@@ -107,7 +116,8 @@ def become_worker(start: Start, end: socket.socket, output: int, scratch: str) -
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         with suppress(ValueError):  # it is lower already
             resource.setrlimit(resource.RLIMIT_FSIZE, (MAX_FILE_BYTES, MAX_FILE_BYTES))
-        _child = Child(end)
+        _child = Child(end, stopped)
+        os.close(stopped)
         _child.serve()
     finally:
         os._exit(0)
@@ -124,6 +134,9 @@ def _described(error: BaseException) -> Reply:
             return Raised("crashed", f"called exit({error.code!r})")
         case MemoryError():
             return Raised("crashed", f"ran out of memory: {error}".removesuffix(": "))
-    described = str(error) if isinstance(error, Broken) else f"raised {own_traceback(error)}"
-    reason, _, details = described.partition("\n")
-    return Raised("crashed", reason[:300], details[:KEPT_CHARACTERS])
+        case Broken():
+            reason, _, details = str(error).partition("\n")
+            return Raised("crashed", reason[:300], details[:KEPT_CHARACTERS])
+        case InputError():
+            return Blocked(str(error))
+    return OwnError("".join(traceback.format_exception(error)).strip())

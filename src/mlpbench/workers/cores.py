@@ -5,7 +5,7 @@ import math
 import os
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -33,11 +33,34 @@ def quota(groups: Path) -> float:
 
 def separate_cores() -> tuple[int, ...]:
     """One hardware thread of each physical core, since two on the same core slow each other down."""
+    return _one_of_each(sorted(nearest_cores()))[: usable_cores()]
+
+
+def physical_cores() -> int:
+    """How many this process may run on."""
+    return len(_one_of_each(nearest_cores())) or os.cpu_count() or 1
+
+
+def _one_of_each(cores: Iterable[int]) -> tuple[int, ...]:
     by_core: dict[str, int] = {}
-    for core in sorted(nearest_cores()):
+    for core in cores:
         siblings = CORES / f"cpu{core}/topology/thread_siblings_list"
         by_core.setdefault(siblings.read_text() if siblings.exists() else str(core), core)
-    return tuple(by_core.values())[: usable_cores()]
+    return tuple(by_core.values())
+
+
+@contextmanager
+def pinned(cores: tuple[int, ...]) -> Iterator[None]:
+    """Holds the calling thread to these cores, if there are any."""
+    if not cores:
+        yield
+        return
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cores)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
 
 
 @contextmanager
@@ -70,8 +93,12 @@ def _locked(folder: Path, locks: ExitStack) -> bool:
 
 
 def nearest_cores() -> tuple[int, ...]:
-    """All of them, from the one that the scheduler has just chosen for us. Empty if none can be chosen."""
+    """All of them, from the one that the scheduler has just chosen for us. Empty if none can be chosen.
+
+    The second hardware threads of physical cores come last.
+    """
     if not hasattr(os, "sched_setaffinity"):
         return ()
     here = psutil.Process().cpu_num()
-    return tuple(sorted(os.sched_getaffinity(0), key=lambda core: abs(core - here)))
+    nearest = sorted(os.sched_getaffinity(0), key=lambda core: abs(core - here))
+    return tuple(dict.fromkeys([*_one_of_each(nearest), *nearest]))

@@ -26,14 +26,15 @@ def _serve(channel: Channel, scratch: str) -> None:
     while True:
         match channel.receive():
             case Start() as start:
-                _, (descriptor, output), _, _ = socket.recv_fds(channel.socket, 1, 2)
+                _, (descriptor, output, stopped), _, _ = socket.recv_fds(channel.socket, 1, 3)
                 os.set_inheritable(descriptor, False)
                 folder = tempfile.mkdtemp(dir=scratch)
                 with socket.socket(fileno=descriptor) as end:
                     if not (pid := os.fork()):
                         channel.socket.close()
-                        become_worker(start, end, output, folder)
+                        become_worker(start, end, output, stopped, folder)
                 os.close(output)
+                os.close(stopped)
                 folders[pid] = folder
                 _answer(channel, pid)
             case End(pid, has_children):

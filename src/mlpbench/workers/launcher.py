@@ -33,7 +33,7 @@ class Launcher:
     """However this end comes to close, the launcher then kills its workers and exits."""
 
     def __init__(self, modules: list[str], environment: dict[str, str], scratch: str) -> None:
-        self._open([], ["trusted", scratch, *modules], os.environ | environment, None)
+        self._open([], ["trusted", scratch, *modules], environment, None)
 
     def _open(
         self, wrapper: list[str], arguments: list[str], environment: dict[str, str], errors: IO[bytes] | None
@@ -51,11 +51,11 @@ class Launcher:
             )
         self.channel, self.lock = Channel(ours, _give_up), threading.Lock()
 
-    def start(self, start: Start, ours: socket.socket, theirs: socket.socket, output: int) -> Started:
-        """`theirs` becomes the worker's end of the socket, and `output` takes what it prints."""
+    def start(self, start: Start, ours: socket.socket, theirs: socket.socket, files: list[int]) -> Started:
+        """`theirs` becomes the worker's end of the socket, and it gets the open `files`."""
         with self.lock, theirs:
             self.channel.send(start)
-            socket.send_fds(self.channel.socket, [b"\0"], [theirs.fileno(), output])
+            socket.send_fds(self.channel.socket, [b"\0"], [theirs.fileno(), *files])
             number = self._number()
         return Started(psutil.Process(self._own_pid(number, ours)), number)
 
@@ -96,7 +96,7 @@ class SandboxLauncher(Launcher):
             raise NoSandbox("bwrap is not installed")
         with tempfile.TemporaryFile() as errors:
             arguments = ["sandboxed", sandbox.SCRATCH, *modules]
-            self._open(walls.command(), arguments, sandbox.environment() | environment, errors)
+            self._open(walls.command(), arguments, sandbox.environment(os.environ | environment), errors)
             self.channel.socket.settimeout(SANDBOX_SECONDS)
             try:
                 self._number()
@@ -106,10 +106,10 @@ class SandboxLauncher(Launcher):
                 said = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
                 raise NoSandbox(said or "it does not start") from None
 
-    def start(self, start: Start, ours: socket.socket, theirs: socket.socket, output: int) -> Started:
+    def start(self, start: Start, ours: socket.socket, theirs: socket.socket, files: list[int]) -> Started:
         ours.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
         ours.settimeout(SANDBOX_SECONDS)
-        return super().start(start, ours, theirs, output)
+        return super().start(start, ours, theirs, files)
 
     def reply(self, channel: Channel, request: Request) -> Any:
         return channel.receive(partial(plain.decoded, request=request), most=sandbox.SCRATCH_BYTES)

@@ -11,11 +11,12 @@ from mlpbench.errors import Status
 
 LENGTH = struct.Struct("<Q")
 MAX_MESSAGE_BYTES = 2**34
+STOPPED = struct.Struct("d")  # for how long a worker has been paused, in a file that both sides map
 
 
 @dataclass(frozen=True)
 class Start:
-    """To a launcher, which answers with the new worker's process id. Its socket and output file follow."""
+    """To a launcher, which answers with the new worker's process id. Its socket and two files follow."""
 
     cores: tuple[int, ...]
 
@@ -64,7 +65,14 @@ class Blocked:
     reason: str
 
 
-Reply = Doing | Returned | Raised | Blocked
+@dataclass(frozen=True)
+class OwnError:
+    """From a worker: mlpbench's own code raised an exception."""
+
+    traceback: str
+
+
+Reply = Doing | Returned | Raised | Blocked | OwnError
 
 
 def pickled(message: object) -> bytes:

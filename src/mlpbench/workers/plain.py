@@ -14,9 +14,9 @@ from typing import Any, NoReturn, get_type_hints
 
 import numpy as np
 
-from mlpbench.workers.messages import Blocked, Doing, Raised, Reply, Request, Returned
+from mlpbench.workers.messages import Blocked, Doing, OwnError, Raised, Reply, Request, Returned
 
-REPLIES = {kind.__name__: kind for kind in (Doing, Returned, Raised, Blocked)}
+REPLIES = {kind.__name__: kind for kind in (Doing, Returned, Raised, Blocked, OwnError)}
 NUMBERS = ("float32", "float64")
 
 is_inside = False  # whether this process is in a sandbox
@@ -48,6 +48,8 @@ def decoded(message: bytes, request: Request) -> Reply:
     reply: Reply = _fitted(REPLIES[kind], fields)
     if isinstance(reply, Blocked):  # it could otherwise stop everyone's grading
         return Raised("crashed", reply.reason)
+    if isinstance(reply, OwnError):  # likewise. It gets no mark, and that is not a zero.
+        return Raised("unavailable", f"mlpbench failed: {reply.traceback.splitlines()[-1][:300]}")
     if isinstance(reply, Returned):
         returned = None if request.kind == "create" else _return_type(request.function)
         return Returned(_fitted(returned, reply.value), reply.has_children)

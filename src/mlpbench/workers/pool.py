@@ -3,9 +3,10 @@
 Unless its code names a sandbox, a worker has all of the user's rights, and caps only guard against mistakes.
 """
 
+import os
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from queue import SimpleQueue
@@ -29,6 +30,8 @@ THREAD_VARIABLES = (
     "VECLIB_MAXIMUM_THREADS",
     "NUMBA_NUM_THREADS",
 )
+# These change what memory costs. Dask, for one, sets the first kind for its workers.
+ALLOCATOR_VARIABLES = ("MALLOC_", "GLIBC_TUNABLES", "PYTHONMALLOC")
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -46,10 +49,19 @@ class Code(Protocol):
 
 
 class Pool:
-    def __init__(self, limits: Limits, threads: int = 1, modules: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        limits: Limits,
+        threads: int = 1,
+        modules: Sequence[str] = (),
+        variables: Mapping[str, str] = os.environ,
+    ) -> None:
         """Each worker gets `threads` cores, and starts with `modules` already imported."""
         self.limits, self.threads, self.modules = limits, threads, list(modules)
-        self.environment = dict.fromkeys(THREAD_VARIABLES, str(threads)) | {"JAX_PLATFORMS": "cpu"}
+        self.environment = {
+            name: value for name, value in variables.items() if not name.startswith(ALLOCATOR_VARIABLES)
+        }
+        self.environment |= dict.fromkeys(THREAD_VARIABLES, str(threads)) | {"JAX_PLATFORMS": "cpu"}
         self.launchers: dict[str | None, Launcher] = {}
         self.sandboxes: dict[Sandbox, Launcher] = {}
         self.lock, self.lane, self.closed = threading.Lock(), threading.local(), False

@@ -5,7 +5,7 @@ import resource
 import shutil
 import site
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -24,7 +24,10 @@ SETTINGS = ("etc/alternatives", "etc/ld.so.*", "etc/java*", "etc/crypto-policies
 # Of the folder that holds a Python or a compiler, only these parts. It may be somebody's project as well.
 INSTALLED_PARTS = ("bin", "lib", "lib64", "libexec", "include", "conf", "*-linux-*", "pyvenv.cfg")
 PACKAGES = ("mlpbench", "mlpbench.benchmarks", "mlpbench.impls", "mlpbench.reports")
-PASSED_VARIABLES = ("PATH", "PYTHONPATH", "LANG", "LC_", "OPENBLAS_", "MKL_", "NPY_", "CC", "CXX", "RUSTUP_")
+PASSED_VARIABLES = (
+    *("PATH", "PYTHONPATH", "LANG", "LC_", "CC", "CXX", "RUSTUP_"),
+    *("OMP_", "OPENBLAS_", "MKL_", "VECLIB_", "NUMBA_", "JAX_", "NPY_"),
+)
 RUSTUP = Path(os.environ.get("RUSTUP_HOME", "~/.rustup")).expanduser()
 
 
@@ -73,11 +76,14 @@ def _installed(programs: tuple[str, ...]) -> Iterator[Path]:
         yield RUSTUP
 
 
-def environment() -> dict[str, str]:
-    """Other variables may hold secrets."""
-    passed = {name: value for name, value in os.environ.items() if name.startswith(PASSED_VARIABLES)}
+def passed(variables: Mapping[str, str]) -> dict[str, str]:
+    """Those that a sandbox gets. The others may hold secrets."""
+    return {name: value for name, value in variables.items() if name.startswith(PASSED_VARIABLES)}
+
+
+def environment(variables: Mapping[str, str]) -> dict[str, str]:
     places = {"HOME": SCRATCH, "MLPBENCH_CACHE": f"{SCRATCH}/cache", "RUSTUP_HOME": str(RUSTUP)}
-    return passed | places | {"PYTHONUSERBASE": site.getuserbase()}
+    return passed(variables) | places | {"PYTHONUSERBASE": site.getuserbase()}
 
 
 def give_up_rights(core: int) -> None:

@@ -1,6 +1,8 @@
 """A worker as its supervisor sees it: calls go in, and values or failures come out."""
 
+import mmap
 import os
+import select
 import shutil
 import signal
 import socket
@@ -13,14 +15,25 @@ from typing import Any, Concatenate, Generic, NoReturn, ParamSpec, Self, TypeVar
 
 import psutil
 
-from mlpbench.errors import Failure, MachineFault, Status
+from mlpbench.errors import Failure, InternalError, MachineFault, Status
+from mlpbench.workers import family
 from mlpbench.workers.child import KEPT_CHARACTERS
 from mlpbench.workers.launcher import Launcher
-from mlpbench.workers.messages import Blocked, Channel, Doing, Raised, Request, Returned, Start
+from mlpbench.workers.messages import (
+    STOPPED,
+    Blocked,
+    Channel,
+    Doing,
+    OwnError,
+    Raised,
+    Request,
+    Returned,
+    Start,
+)
 
 MAX_OUTPUT_BYTES = 2**20
 POLL_SECONDS = 0.1  # the caps are looked at this often, and only while a worker is silent
-LONGEST_QUIET = 2.0  # seconds for which a call of known length is not looked at
+STOPPING_LOOKS, STOPPING_SECONDS = 100, 1e-4  # at a process that has been told to stop
 SPARE_DISK_BYTES = 2**23
 
 P = ParamSpec("P")
@@ -43,9 +56,16 @@ class Worker:
         self.output = tempfile.TemporaryFile("a+b")  # noqa: SIM115 (it stays open until `close`)
         ours, theirs = socket.socketpair()
         self.channel = Channel(ours, self._look_at_caps)
-        self.started = launcher.start(Start(cores), ours, theirs, self.output.fileno())
+        with tempfile.TemporaryFile() as stopped:
+            stopped.truncate(STOPPED.size)
+            self.stopped = mmap.mmap(stopped.fileno(), STOPPED.size)
+            self.started = launcher.start(
+                Start(cores), ours, theirs, [self.output.fileno(), stopped.fileno()]
+            )
+        ours.settimeout(POLL_SECONDS)
         self.process = self.started.process
-        self.family = [self.process]
+        self.paused_at: float | None = None
+        self.heard = self.looked = time.perf_counter()
         self.has_children = self.closed = False
 
     def __enter__(self) -> Self:
@@ -64,12 +84,22 @@ class Worker:
         return Remote(self)
 
     def ask(self, request: Request) -> Any:
-        self.doing, self.heard, self.has_children = "", time.monotonic(), True
-        self.channel.socket.settimeout(POLL_SECONDS + min(self.expected_seconds, LONGEST_QUIET))
+        self.send(request)
+        return self.receive()
+
+    def send(self, request: Request) -> None:
+        self.request, self.doing, self.has_children = request, "", True
+        self.heard = self.paused_at or time.perf_counter()
         try:
             self.channel.send(request)
-            while isinstance(reply := self.launcher.reply(self.channel, request), Doing):
-                self.doing, self.heard = reply.what, time.monotonic()
+        except ConnectionError:
+            self._fail_as_dead()
+
+    def receive(self) -> Any:
+        """Waits for the value of the request that was sent last."""
+        try:
+            while isinstance(reply := self.launcher.reply(self.channel, self.request), Doing):
+                self.doing, self.heard = reply.what, time.perf_counter()
         except (EOFError, ConnectionError):
             self._fail_as_dead()
         except (Failure, MachineFault):
@@ -82,6 +112,8 @@ class Worker:
                 self.has_children = reply.has_children
             case Blocked(reason):
                 raise MachineFault(reason)
+            case OwnError(traceback):
+                raise InternalError(traceback)
             case Raised("unsupported" | "unavailable" as status, reason):
                 raise Failure(status, reason)
             case Raised(status, reason, details):
@@ -90,20 +122,36 @@ class Worker:
                 self._fail("crashed", "wrote to a file descriptor that is not its own")
         return reply.value
 
-    def find_family(self) -> list[int]:
-        """The ids of the worker and of all its descendants. `pause` stops those that were found."""
-        with suppress(psutil.Error):
-            self.family[1:] = self.process.children(recursive=True) if self.has_children else []
-        return [process.pid for process in self.family]
+    def runs_for(self, seconds: float) -> bool:
+        """Waits that long for a reply, and then until it is safe to pause. Returns whether one has come."""
+        poll = select.poll()
+        poll.register(self.channel.socket, select.POLLIN)
+        while not poll.poll(seconds * 1000):
+            if time.perf_counter() - self.looked > POLL_SECONDS:
+                self._look_at_caps()
+            if family.is_computing(family.members(self.process.pid)):
+                return False
+        return True
 
     def pause(self) -> None:
-        """A thread or process that it left running would otherwise take time from the other workers."""
-        if self.has_children and len(self.family) == 1:
-            self.find_family()
-        self._signal(signal.SIGSTOP)
+        """With every thread and process that it started. Its clock and its time limit stand still."""
+        if self.closed or self.paused_at is not None:
+            return
+        pids, self.paused_at = family.members(self.process.pid), time.perf_counter()
+        self._signal(signal.SIGSTOP, pids)
+        for _ in range(STOPPING_LOOKS):
+            if b"R" not in family.states(pids):
+                break
+            time.sleep(STOPPING_SECONDS)
 
     def resume(self) -> None:
-        self._signal(signal.SIGCONT)
+        if self.closed or self.paused_at is None:
+            return
+        pids = family.members(self.process.pid)
+        paused, self.paused_at = time.perf_counter() - self.paused_at, None
+        self.heard, self.looked = self.heard + paused, self.looked + paused
+        STOPPED.pack_into(self.stopped, 0, STOPPED.unpack(self.stopped)[0] + paused)
+        self._signal(signal.SIGCONT, pids)
 
     def close(self) -> int | None:
         """Returns the wait status, if it is known."""
@@ -113,33 +161,33 @@ class Worker:
         status = self.launcher.end(self.started, self.has_children)
         self.channel.socket.close()
         self.output.close()
+        self.stopped.close()
         return status
 
-    def _signal(self, number: int) -> None:
-        if self.closed:
-            return
+    def _signal(self, number: int, pids: list[int]) -> None:
         with suppress(OSError):
             os.killpg(self.process.pid, number)
-        for descendant in self.family[1:]:  # it may have left the process group
-            with suppress(psutil.Error):
-                descendant.send_signal(number)
+        for pid in pids[1:]:  # it may have left the process group
+            with suppress(OSError):
+                os.kill(pid, number)
 
     def _look_at_caps(self) -> None:
+        self.looked, resident = time.perf_counter(), 0
         self._refuse_flood()
-        resident = 0
         try:
-            if self.process.status() == psutil.STATUS_ZOMBIE:  # while a descendant holds its socket open
-                raise EOFError
+            is_dead = (
+                self.process.status() == psutil.STATUS_ZOMBIE
+            )  # while a descendant holds its socket open
         except psutil.NoSuchProcess:
-            raise EOFError from None
-        self.find_family()
-        for process in self.family:
+            is_dead = True
+        if is_dead:
+            self._fail_as_dead()
+        for pid in family.members(self.process.pid):
             with suppress(psutil.Error):
-                resident += process.memory_info().rss
-        del self.family[1:]  # the call may yet start others, so `pause` must look again
+                resident += psutil.Process(pid).memory_info().rss
         if resident > self.limits.megabytes << 20:
             self._fail("crashed", f"ran out of memory: it used more than {self.limits.megabytes:,} MB")
-        if time.monotonic() - self.heard > self.limits.seconds + self.expected_seconds:
+        if self.looked - self.heard > self.limits.seconds + self.expected_seconds:
             self._fail("timeout", f"gave no answer within {self.limits.seconds:g} s")
 
     def _refuse_flood(self) -> None:
@@ -186,3 +234,7 @@ class Remote(Generic[T]):
     def call(self, method: Callable[Concatenate[T, P], R], *arguments: P.args, **_: P.kwargs) -> R:
         value: R = self.worker.ask(Request("method", method, arguments))
         return value
+
+    def send(self, method: Callable[Concatenate[T, P], object], *arguments: P.args, **_: P.kwargs) -> None:
+        """Like `call`, but the value is left for the worker's `receive`."""
+        self.worker.send(Request("method", method, arguments))

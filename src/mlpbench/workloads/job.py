@@ -51,11 +51,6 @@ class Work:
         """The samples in one update of the weights."""
         return min(self.workload.training.batch_size, len(self.rows)) if self.workload.training else 1
 
-    def calls_for(self, samples: int) -> int:
-        """Each epoch is a call of its own if it has its own order or rate."""
-        training = self.workload.training
-        return max(samples // len(self.rows), 1) if training and not training.epochs_are_alike else 1
-
     def rounded(self, samples: float) -> int:
         """The nearest length below that a job may have: whole steps, whole epochs, or the whole work."""
         unit = len(self.rows) if samples >= len(self.rows) else self.step
@@ -68,17 +63,6 @@ class Work:
         if samples < len(self.rows):
             return self.part_of_epoch(0, slice(0, samples))
         return self.whole_epochs(0, samples // len(self.rows))
-
-    def drawn_job(self, samples: int, draw: int) -> Job:
-        """Like `job`, but part of an epoch takes its rows from all over the data.
-
-        With the same `draw`, a shorter job has the first rows of a longer one.
-        """
-        if samples >= len(self.rows):
-            return self.job(samples)
-        drawn = np.random.default_rng(draw).permutation(len(self.rows))[:samples]
-        rows = self.rows[drawn]
-        return replace(self, dataset=replace(self.dataset, train=rows, test=rows)).job(samples)
 
     def whole_epochs(self, first: int, epochs: int) -> Job:
         training, rows = self.workload.training, self.rows

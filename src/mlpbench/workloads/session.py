@@ -1,15 +1,39 @@
 """An implementation made ready to do a job, as often as wanted."""
 
+import functools
+import traceback
+from collections.abc import Callable
 from time import perf_counter  # bound now, so that an implementation cannot replace it
-from typing import Self
+from typing import ParamSpec, Self, TypeVar
 
 import numpy as np
 
-from mlpbench.errors import Broken
+from mlpbench.errors import Broken, Unsupported, own_traceback
 from mlpbench.impls.protocol import Factory
-from mlpbench.network.params import check_shapes, flatten, tensors, unflatten
+from mlpbench.network.params import Params, check_shapes, flatten, tensors, unflatten
 from mlpbench.network.spec import Array
 from mlpbench.workloads.job import Job
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def calls_the_implementation(function: Callable[P, R]) -> Callable[P, R]:
+    """An exception in here is the implementation's fault. Anywhere else in a worker, it is mlpbench's."""
+
+    @functools.wraps(function)
+    def blaming(*arguments: P.args, **keywords: P.kwargs) -> R:
+        try:
+            return function(*arguments, **keywords)
+        except (Broken, Unsupported, MemoryError):
+            raise
+        except Exception as error:
+            modules = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__))
+            if any(str(module).startswith("mlpbench.toolchains") for module in modules):
+                raise  # our own adapter for another language, whose code cannot raise anything
+            raise Broken(f"raised {own_traceback(error)}") from error
+
+    return blaming
 
 
 def decoy(job: Job) -> Array:
@@ -31,13 +55,14 @@ class Session:
         self.y = job.rows.targets(net) if job.calls else np.full(shape, np.nan, net.dtype)
         self.decoy = unflatten(net, decoy(job))
 
+    @calls_the_implementation
     def __enter__(self) -> Self:
         began = perf_counter()
         self.impl = self.factory(self.job.net, self.threads)
         # An implementation in another process hands its arrays over afterwards, outside the clock.
         defer_transfers = getattr(self.impl, "defer_transfers", None)
         self.fetch = defer_transfers() if defer_transfers else None
-        self.impl.set_params(self.decoy)
+        self._set_params(self.decoy)
         if self.calls:
             self.train = self.impl.prepare_train(self.x, self.y, self.job.epochs, self.job.batch_size)
             _require_function(self.train, "prepare_train", "train(order, learning_rate)")
@@ -51,12 +76,14 @@ class Session:
         for name in ("fetch", "trained", "train", "predict", "impl"):
             vars(self).pop(name, None)
 
+    @calls_the_implementation
     def reset(self, start: Array | None = None) -> None:
         """Back to the job's initial weights, or to `start`, which the implementation may keep."""
-        self.impl.set_params(unflatten(self.job.net, self.start.copy() if start is None else start))
+        self._set_params(unflatten(self.job.net, self.start.copy() if start is None else start))
         if not self.calls:
             self.y.fill(np.nan)
 
+    @calls_the_implementation
     def run(self) -> None:
         """All that is timed. It ends by reading the result, so work that was put off is waited for."""
         if not self.calls:
@@ -69,6 +96,7 @@ class Session:
         check_shapes(self.job.net, params)
         self.trained = [np.asarray(array) for _, _, array in tensors(params)]
 
+    @calls_the_implementation
     def result(self) -> Array:
         """Of the last run, as a new array."""
         if self.fetch:
@@ -82,6 +110,7 @@ class Session:
         self.run()
         return self.result()
 
+    @calls_the_implementation
     def outputs_now(self) -> Array:
         """For the job's rows, from whatever the parameters have become."""
         outputs = np.full((len(self.x), self.job.net.sizes[-1]), np.nan, self.job.net.dtype)
@@ -91,6 +120,11 @@ class Session:
         if self.fetch:
             self.fetch()
         return outputs.copy()
+
+    def _set_params(self, params: Params) -> None:
+        began = perf_counter()
+        self.impl.set_params(params)
+        self.set_params_seconds = perf_counter() - began
 
     def inputs_intact(self) -> bool:
         job = self.job

@@ -1,0 +1,89 @@
+"""Run records of versions 1 and 2: how they are read, and the estimates that give their figures.
+
+Both timed short calls, and projected the time of the whole work from those.
+"""
+
+import math
+import statistics
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from mlpbench.record.estimates import CONFIDENCE, Estimate, Estimates
+from mlpbench.workloads import catalogue
+from mlpbench.workloads.workload import Workload
+
+
+def from_version_1(stored: dict[str, Any]) -> dict[str, Any]:
+    """There, a round's time was that of its fastest call, and a rank needed a lead of 5%."""
+    plan = stored["plan"]
+    plan |= {"method": "fastest call", "margin": 0.05}
+    plan["sweeps"] = catalogue.sweeps_among([Workload.model_validate(given) for given in plan["workloads"]])
+    for contender in plan["impls"]:
+        contender["is_file"] = contender["source"].startswith("sources/")
+    for row in stored.get("rows", []):
+        row["rounds"] = [{"seconds": min(calls), "long_calls": calls} for calls in row.get("rounds", [])]
+        built = stored["builds"][row["impl"]]
+        row |= {"cases": built.get("cases", 0), "declined": built.get("declined", [])}
+        if row.get("status", "ok") == "ok" and len(row["rounds"]) != len(stored["rounds"]):
+            raise ValueError(f"the row of {row['impl']} on {row['workload']} lacks some rounds")
+    return from_version_2(stored)
+
+
+def from_version_2(stored: dict[str, Any]) -> dict[str, Any]:
+    """There, rounds were paired by their place in a list."""
+    stored["plan"].setdefault("method", "turns")
+    for row in stored.get("rows", []):
+        row["projected"] = 0 < row.get("samples", 0) < stored["data"][row["workload"]]["samples"]
+        for number, reading in enumerate(row.get("rounds", [])):
+            reading["round"] = number
+    return stored
+
+
+class Version2Estimates(Estimates):
+    def time(self, name: str) -> Estimate:
+        own, gain = self.centre(list(self.times[name].values())), self.speedup(name, self.baseline)
+        if gain is None:
+            return own
+        value = self.centre(list(self.times[self.baseline].values())).value / gain.value
+        return Estimate(value, min(own.low, value), max(own.high, value))
+
+    def speedup(self, name: str, other: str, confidence: float = CONFIDENCE) -> Estimate | None:
+        if name not in self.times or other not in self.times:
+            return None
+        pairs = zip(self.times[name].values(), self.times[other].values(), strict=False)
+        return self.centre([theirs / own for own, theirs in pairs], confidence)
+
+    @staticmethod
+    def centre(values: Sequence[float], confidence: float = CONFIDENCE) -> Estimate:
+        """Hodges and Lehmann's: the median of the geometric means of all pairs, with Wilcoxon's interval."""
+        count, deviations = len(values), statistics.NormalDist().inv_cdf((1 + confidence) / 2)
+        means = np.sqrt(np.multiply.outer(values, values)[np.triu_indices(count)])
+        variance = count * (count + 1) * (2 * count + 1) / 24
+        return _median(list(means), math.floor(len(means) / 2 - deviations * math.sqrt(variance) - 0.5))
+
+
+class Version1Estimates(Version2Estimates):
+    def time(self, name: str) -> Estimate:
+        return self.centre(list(self.times[name].values()))
+
+    def fastest_first(self) -> list[str]:
+        logs = {name: np.log(list(own.values())) for name, own in self.times.items()}
+        drift = np.median(list(logs.values()), axis=0) if logs else 0
+        return sorted(logs, key=lambda name: float(np.median(logs[name] - drift)))
+
+    @staticmethod
+    def centre(values: Sequence[float], confidence: float = CONFIDENCE) -> Estimate:
+        """The median. Each value falls below the truth as often as a coin shows heads."""
+        count = len(values)
+        chances = accumulate(math.comb(count, heads) / 2**count for heads in range(count))
+        return _median(values, sum(chance <= (1 - confidence) / 2 for chance in chances) - 1)
+
+
+def _median(values: Sequence[float], outside: int) -> Estimate:
+    """With an interval that leaves so many values outside at each end."""
+    ordered = sorted(map(float, values))
+    low, high = (ordered[outside], ordered[-1 - outside]) if outside >= 0 else (math.nan, math.nan)
+    return Estimate(statistics.median(ordered), low, high)

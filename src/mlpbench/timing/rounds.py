@@ -1,0 +1,127 @@
+"""One round: each entry gets a fresh worker, and all of them share the same cores in slices of time.
+
+A machine's speed changes within milliseconds, so only programs that meet the same moments of it compare.
+"""
+
+import random
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Self
+
+from mlpbench.errors import Failure
+from mlpbench.network.spec import Array
+from mlpbench.timing.stopwatch import Passes, Stopwatch
+from mlpbench.toolchains.recipe import Program
+from mlpbench.workers.cores import pinned
+from mlpbench.workers.pool import Pool
+from mlpbench.workers.worker import Remote
+from mlpbench.workloads.job import Job
+
+SLICE_SECONDS = 0.03  # caches are cold after a switch, which costs NumPy 10% in slices of 3 ms, and 1% here
+FEWEST_SLICES = 2
+SHORT_SECONDS = 0.15  # in a longer pass, what a fresh process costs is too little to see
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A contender that has passed its check, with the job that it is timed on."""
+
+    name: str
+    program: Program
+    job: Job
+    pass_seconds: float  # roughly. It decides how the slices are shared out, and goes into no figure.
+    times_set_params: bool = False
+
+    def samples_in(self, seconds: float) -> float:
+        return self.job.samples * seconds / self.pass_seconds
+
+
+@dataclass(frozen=True)
+class Timed:
+    """What one entry gave."""
+
+    passes: Passes
+    count: int  # of the passes
+    running_seconds: float  # in its slices
+    results: list[Array]
+
+
+class Round:
+    """Use `with`. A failure ends its own entry alone, and is kept in `failures`."""
+
+    def __init__(self, pool: Pool) -> None:
+        self.pool, self.cores = pool, pool.cores()
+        self.stopwatches: dict[str, Remote[Stopwatch]] = {}
+        self.failures: dict[str, Failure] = {}
+
+    def __enter__(self) -> Self:
+        self.cleanup = ExitStack()
+        # From the same core, a worker's state cannot change between looking at it and stopping it.
+        self.cleanup.enter_context(pinned(self.cores))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.cleanup.close()
+
+    def time(self, entries: Sequence[Entry], repeats: bool = True) -> dict[str, Timed]:
+        """With `repeats`, a fast entry does its job as often as fills the time of a middling one."""
+        middling = max(statistics.median(e.pass_seconds for e in entries), FEWEST_SLICES * SLICE_SECONDS)
+        counts = {e.name: max(round(middling / e.pass_seconds), 1) if repeats else 1 for e in entries}
+        for entry in random.sample(entries, len(entries)):
+            try:
+                self._prepare(entry, counts[entry.name])
+            except Failure as failure:
+                self.drop(entry.name, failure)
+        planned = {e.name: counts[e.name] * e.pass_seconds for e in entries if e.name not in self.failures}
+        passes, running = self._share_the_cores(planned)
+        timed = {}
+        for name in passes:
+            with self._running(name) as stopwatch:
+                results = stopwatch.call(Stopwatch.results_to_judge)
+                timed[name] = Timed(passes[name], counts[name], running[name], results)
+        return timed
+
+    def _prepare(self, entry: Entry, count: int) -> None:
+        if entry.name not in self.stopwatches:
+            worker = self.cleanup.enter_context(self.pool.worker(entry.program, self.cores))
+            self.stopwatches[entry.name] = worker.create(Stopwatch, entry.program, self.pool.threads)
+        stopwatch = self.stopwatches[entry.name]
+        stopwatch.worker.resume()
+        stopwatch.worker.expected_seconds = 4 * (count * entry.pass_seconds + entry.program.warm_up_seconds)
+        stopwatch.call(Stopwatch.prepare, entry.job, entry.times_set_params)
+        if entry.program.warm_up_seconds or entry.pass_seconds < SHORT_SECONDS:
+            stopwatch.call(Stopwatch.warm_up)
+        stopwatch.worker.pause()  # it finds the next request when its first slice begins
+        stopwatch.send(Stopwatch.take, count)
+
+    def _share_the_cores(self, planned: dict[str, float]) -> tuple[dict[str, Passes], dict[str, float]]:
+        """The next slice goes to the one that is farthest behind its plan, so that all end together."""
+        passes, running = dict[str, Passes](), defaultdict[str, float](float)
+        while unfinished := [name for name in planned if name not in passes and name not in self.failures]:
+            name = min(unfinished, key=lambda n: (running[n] + random.random() * SLICE_SECONDS) / planned[n])
+            began = perf_counter()
+            with self._running(name) as stopwatch:
+                if stopwatch.worker.runs_for(SLICE_SECONDS):
+                    passes[name] = stopwatch.worker.receive()
+            running[name] += perf_counter() - began
+        return passes, running
+
+    @contextmanager
+    def _running(self, name: str) -> Iterator[Remote[Stopwatch]]:
+        """Outside this, its worker is stopped, and can take no one's time."""
+        stopwatch = self.stopwatches[name]
+        stopwatch.worker.resume()
+        try:
+            yield stopwatch
+            stopwatch.worker.pause()
+        except Failure as failure:
+            self.drop(name, failure)
+
+    def drop(self, name: str, failure: Failure) -> None:
+        self.failures[name] = failure.with_traceback(None)
+        if name in self.stopwatches:
+            self.stopwatches.pop(name).worker.close()
