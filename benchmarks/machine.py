@@ -16,7 +16,7 @@ _RECIPE = c.C("peak", str(registry.C_FOLDER / "tuned" / "peak.c"), ("-O2", regis
 class MultiplyAdd:
     params = (spec.DTYPES,)
     param_names = ("type",)
-    number, repeat, warmup_time = 1, 8, 0.0
+    number, warmup_time = 1, 0.0
 
     multiply_add: Any = None
 

@@ -25,7 +25,7 @@ LAYERS = [
     {"reports", "benchmarks"},
     {"runs"},
     {"grading"},
-    {"cli", "calibration"},
+    {"cli"},
 ]
 FOLDERS = {
     path.name: path

@@ -22,13 +22,15 @@ class Benchmark:
 
     def __init__(self, suite: str, method: str, parameter: str = "", **attributes: object) -> None:
         """`suite` is written module:class. The attributes take the place of its own."""
-        instance = type(method, (resolve_name(f"mlpbench.benchmarks.{suite}"),), attributes)()
+        self.suite = type(method, (resolve_name(f"mlpbench.benchmarks.{suite}"),), attributes)()
         kind = TimeBenchmark if method.startswith("time_") else TrackBenchmark
-        self.benchmark = kind(method, getattr(instance, method), [instance])
+        self.benchmark = kind(method, getattr(self.suite, method), [self.suite])
         self.benchmark.insert_param(parameter)
 
-    def samples(self) -> list[float]:
+    def samples(self, count: int) -> list[float]:
         """There are none if it is skipped."""
+        self.suite.repeat = count
+        self.benchmark._redo_setup_next = False  # do_setup is the first sample's
         return [] if self.benchmark.do_setup() else list(self.benchmark.do_run()["samples"])
 
     def tracked(self) -> float | None:

@@ -17,7 +17,7 @@ from browser import opened
 from mlpbench.record import history, site
 from mlpbench.runs import environment
 from mlpbench.workloads import catalogue
-from support import ROOT, STORED, edited, invented_run, needs, shell, starter, succeeds, tiny
+from support import ROOT, STORED, edited, invented_run, needs, readings, shell, starter, succeeds, tiny
 
 pytestmark = needs("git")
 
@@ -75,7 +75,7 @@ def test_commits_and_environments_form_one_line_that_shows_a_slowdown(repository
         commit()
         run = invented_run({"xor": times})
         run.environment.python = python
-        assert filed(run) == Path("results/asv")
+        assert filed(run).folder == Path("results/asv")
 
     asv("publish")
     benchmark, lines = published("training.xor.")
@@ -113,6 +113,24 @@ def test_a_fault_is_filed_as_failed_and_a_refusal_as_skipped(repository):
     times = stored_times()
     assert times.pop("c-O3") is None
     assert times == pytest.approx({"numpy": 1, "jax": 3, "torch": math.nan}, rel=0.01, nan_ok=True)
+
+
+def test_the_history_has_the_time_that_the_report_has(repository):
+    commit()
+    run = invented_run({"xor": {"numpy": 1}})
+    run.rows[0].rounds = readings([1, 1, 1, 16])
+    filed(run)
+    filed(invented_run({"xor": {"c-O3": 1}}))  # which writes the file again
+    assert stored_times()["numpy"] == pytest.approx(2)
+
+
+def test_a_rough_run_leaves_a_careful_point_and_says_so(repository):
+    commit()
+    filed(invented_run({"xor": {"numpy": 1}}, rounds=20))
+    rough = filed(invented_run({"xor": {"numpy": 2}}, rounds=4))
+    assert (rough.kept, rough.replaced, stored_times()["numpy"]) == (1, 0, pytest.approx(1, rel=0.01))
+    careful = filed(invented_run({"xor": {"numpy": 3}}, rounds=18))
+    assert (careful.kept, careful.replaced, stored_times()["numpy"]) == (0, 1, pytest.approx(3, rel=0.01))
 
 
 def test_a_fall_in_accuracy_is_a_regression_and_a_rise_is_not(repository):

@@ -44,7 +44,7 @@ SUBMISSIONS = {
     "picky.py": ("unsupported", "only sigmoid", '{"sigmoid", "relu"}', '{"sigmoid"}'),
     "flaky.py": (
         *("crashed", "in round 2: raised OSError: late", TRAIN),
-        f"if '\"order\"' in open(RECORD).read(): raise OSError('late')\n            {TRAIN}",
+        f"if '\"load\"' in open(RECORD).read(): raise OSError('late')\n            {TRAIN}",
     ),
 }
 
@@ -99,7 +99,7 @@ def alive(process):
 def test_a_stopped_run_leaves_no_child_and_resumes(stop):
     hang, hanging = Path("hang").absolute(), Path("hanging").absolute()
     wait_in_round_two = (
-        f"while os.path.exists({str(hang)!r}) and '\"order\"' in "
+        f"while os.path.exists({str(hang)!r}) and '\"load\"' in "
         f"open({os.path.abspath('run/run.json')!r}).read():"
         f" open({str(hanging)!r}, 'w')\n            {TRAIN}"
     )
@@ -178,6 +178,16 @@ def test_a_cache_that_cannot_be_written_is_named_and_blames_no_file(monkeypatch)
     Path("cache").unlink()
     succeeds("run", "--resume", "run")
     assert list(results("run")["status"]) == ["ok", "ok"]
+
+
+def test_a_fault_of_ours_is_not_the_files_crash(monkeypatch):
+    Path("site").mkdir()
+    Path("site/sitecustomize.py").write_text(
+        "import numpy\nnumpy.tile = None"
+    )  # which only the stopwatch calls
+    monkeypatch.setenv("PYTHONPATH", os.path.abspath("site"))
+    text = refused("check", starter("mine.py"), "--workload", tiny())
+    assert "a fault in mlpbench itself" in text and "crashed" not in text
 
 
 def test_an_ascii_terminal_still_gets_its_output():

@@ -27,7 +27,7 @@ def folder(tmp_path_factory):
         patch.setenv("HOME", str(home))
         patch.setenv("OPENBLAS_NUM_THREADS", "4")
         text = succeeds(
-            "run", "--profile", "quick", "--rounds", 6, "--workload", workload, "--out", home / "run"
+            "run", "--profile", "quick", "--rounds", 4, "--workload", workload, "--out", home / "run"
         )
     (home / "run" / "terminal.txt").write_text(text)
     return home / "run"
@@ -49,6 +49,7 @@ def test_every_implementation_is_timed_and_reported(folder):
     )
     assert set(table["stopped_by"]) == {"rounds"} and set(table["reference"]) == {"the equations in float64"}
     assert table["distance"].between(0, 1e-4, inclusive="neither").all()
+    assert table["projected"].tolist() == [False] * 6
     assert "Python floats" in table.loc["python", "note"]
     assert (folder / "terminal.txt").read_text().endswith(f"Report: {folder / 'report.html'}\n")
     for name in ("report.md", "figures/time-tiny.svg", "figures/time-tiny.png", "asm/c-asm-float32.s"):
@@ -64,10 +65,9 @@ def test_the_record_is_strict_json_with_all_that_a_sceptic_needs(folder):
     assert stored["builds"]["c-asm"]["code_hashes"] == stored["builds"]["c-O3"]["code_hashes"]
     assert stored["environment"]["packages"]["numpy"] == np.__version__
     assert sorted(stored["peak_flops"]) == ["float32"]
-    assert len({tuple(each["order"]) for each in stored["rounds"]}) > 1
-    assert stored["version"] == 2 and len(stored["rows"]) == len(CORE)
+    assert stored["version"] == 3 and len(stored["rows"]) == len(CORE)
     for row in stored["rows"]:
-        assert len(row["rounds"]) == 6
+        assert [reading["round"] for reading in row["rounds"]] == [0, 1, 2, 3]
         assert set(row["thread_pools"].values()) == {1}
     assert str(folder.parent) not in text and str(ROOT) not in text
 

@@ -1,26 +1,28 @@
-"""Sizing, asv's runner, turns and readings together, on a fake clock whose times are known."""
+"""The check's trials, asv's runner, rounds and estimates together, on a fake clock whose times are known."""
 
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from mlpbench.correctness.check import Checker
 from mlpbench.correctness.judge import Judge
 from mlpbench.impls.numpy import Vectorised
-from mlpbench.record.schema import Build
-from mlpbench.reports.table import results
-from mlpbench.runs.bench import Bench
+from mlpbench.record.estimates import MIN_ROUNDS, TRUSTED_ROUNDS, estimate
+from mlpbench.record.schema import Build, Reading
 from mlpbench.runs.building import Built
-from mlpbench.runs.peak import beyond_the_peak
-from mlpbench.timing import clock, readings, turns
+from mlpbench.runs.checking import WorkloadCheck
+from mlpbench.timing import clock, measure
+from mlpbench.timing.measure import GROUP, Measurement, Until
 from mlpbench.toolchains.python import PythonFile
 from mlpbench.toolchains.recipe import Program
 from mlpbench.workers.worker import Limits
 from mlpbench.workloads import catalogue
 from mlpbench.workloads.workload import read_workload
-from support import invented_run, tiny
+from support import tiny
 
 ROWS = 3000
+ONE_CALL = "shuffle = true", "", "epochs = 2", "epochs = 1", "= 16", "= 125"
 PREDICTS = "[training]\nepochs = 2\nbatch_size = 16\nlearning_rate = 0.1\nshuffle = true", ""
 
 
@@ -31,10 +33,11 @@ class Time:
 class InThisProcess:
     """Stands for a pool and its workers."""
 
-    threads, limits, alive, most_alive = 1, Limits(), 0, 0
+    threads, limits, alive, most_alive, rounds = 1, Limits(), 0, 0, 0
     map, stop_if_closed = staticmethod(map), staticmethod(list)
 
     def cores(self):
+        self.rounds += 1
         return ()
 
     def worker(self, *_):
@@ -42,9 +45,10 @@ class InThisProcess:
 
 
 class Worker:
+    pause = resume = close = staticmethod(list)
+
     def __init__(self, pool):
         self.pool = pool
-        self.pause = self.resume = self.find_family = list
 
     def __enter__(self):
         self.pool.alive += 1
@@ -61,17 +65,24 @@ class Worker:
         held = factory(*arguments)
 
         def call(method, *arguments):
-            Time.now += 1e-5  # for the message
             return method(held, *arguments)
 
-        return SimpleNamespace(worker=self, call=call)
+        def send(*request):
+            self.receive = lambda: call(*request)
+
+        return SimpleNamespace(worker=self, call=call, send=send)
+
+    def runs_for(self, _):
+        return True
 
 
 @pytest.fixture(autouse=True)
 def fake_clock(monkeypatch):
-    for name in ("clock.perf_counter", "turns.perf_counter"):
-        monkeypatch.setattr(f"mlpbench.timing.{name}", lambda: Time.now)
-    monkeypatch.setattr(clock.Meter, "read", lambda _: clock.Usage(0, 0))
+    for name in ("timing.rounds", "timing.measure", "workloads.session"):
+        monkeypatch.setattr(f"mlpbench.{name}.perf_counter", lambda: Time.now)
+    monkeypatch.setattr(clock.Clock, "wall", staticmethod(lambda: Time.now))
+    monkeypatch.setattr(clock.Clock, "_tick", lambda _: 0)
+    monkeypatch.setattr(clock, "own_seconds", lambda usage, _: usage.passed)
 
 
 def taking(seconds, on_reading=0.0, on_setting=0.0):
@@ -107,80 +118,88 @@ def taking(seconds, on_reading=0.0, on_setting=0.0):
     return Known
 
 
-def measured(factories, *changes, rounds=3, pool=None):
-    work = catalogue.work_of(read_workload(tiny(".", "300", str(ROWS), *changes)))
-    run = invented_run({"xor": dict.fromkeys(factories, 1)}, rounds)
-    run.plan.workloads, run.data = [work.workload], {"tiny": run.data["xor"]}
-    run.plan.baseline, run.plan.call_seconds, run.plan.turns = next(iter(factories)), 0.002, 6
+def measured(factories, *changes, rounds=2, pool=None):
+    """The rows, and their estimates. The first is the baseline."""
+    pool, work = (
+        pool or InThisProcess(),
+        catalogue.work_of(read_workload(tiny(".", "300", str(ROWS), *changes))),
+    )
     builds = {
-        name: Built(Build(), {"float64": Program(lambda factory=factory: factory, name)})
+        name: Built(Build(), {"float64": Program(lambda factory=factory: factory, name, warm_up_seconds=0.1)})
         for name, factory in factories.items()
     }
-    bench = Bench(run.plan, Judge(work, pool or InThisProcess()), builds)
-    run.rows = bench.checked_rows([PythonFile(name, name) for name in factories], lambda *_: None)
-    for number in range(rounds):
-        played = bench.played([row for row in run.rows if row.status == "ok"], number)
-        run.rows = played + [row for row in run.rows if row.status != "ok"]
-    return results(run).set_index("impl")
+    check, baseline = WorkloadCheck(Judge(work, pool), Checker(pool), 0, 15, 1), next(iter(factories))
+    rows = list(check.rows([PythonFile(name, name) for name in factories], builds))
+    taken = measure.measure(check.entries(rows, builds), baseline, check.judge, Until(rounds=rounds))
+    return {row.impl: taken.row_after(row) for row in rows}, estimate(taken.readings, baseline)
 
 
-KNOWN = {
-    "plain": (lambda n, _: 5e-6 * n, 5e-6),
-    "fast": (lambda n, _: 2e-7 * n, 2e-7),
-    "slow": (lambda n, _: 2e-3 * n, 2e-3),
-    "a cost per call": (lambda n, _: 0.008 + 50e-6 * n, 50e-6 + 0.008 / ROWS),
-    "mostly a cost per call": (lambda n, _: 0.1 + 1e-6 * n, 1e-6 + 0.1 / ROWS),
-    "compiles at its first call": (lambda n, calls: 5e-6 * n + (0.1 if calls == 0 else 0), 5e-6),
-    "speeds up over four calls": (lambda n, calls: 5e-6 * n + (0.05 if calls < 4 else 0), 5e-6),
-    "one call in seven stalls": (lambda n, calls: 5e-6 * n * (30 if calls % 7 == 3 else 1), 5e-6),
-    "slower on long jobs": (lambda n, _: n * (50e-6 if n > 2000 else 5e-6), 50e-6),
+UNEVEN = {
+    "even": lambda n: 5e-6 * n,
+    "reports now and then": lambda n: 5e-6 * n + 0.02 * (n // 1000),
+    "searches a list that grows": lambda n: 5e-6 * n + 1e-8 * n**2,
+    "slows down at the very end": lambda n: 5e-6 * n + 0.5 * (n > 2900),
+    "collects garbage once": lambda n: 5e-6 * n + 0.1 * (n > 1700),
+    "pays mostly for the call": lambda n: 1 + 1e-6 * n,
+    "gets faster as it goes": lambda n: 0.01 * n**0.5,
 }
 
 
-@pytest.mark.parametrize(
-    "changes", [(), ("shuffle = true", "", "epochs = 2", "epochs = 1")], ids=["two calls", "one"]
-)
-def test_a_known_time_is_reported_as_that_time(changes):
-    table = measured({name: taking(seconds) for name, (seconds, _) in KNOWN.items()}, *changes)
-    assert dict(table["seconds_per_sample"]) == pytest.approx(
-        {name: true for name, (_, true) in KNOWN.items()}, rel=1e-4
+@pytest.mark.parametrize("changes", [ONE_CALL[4:], ONE_CALL], ids=["two calls", "one"])
+def test_an_uneven_cost_is_reported_as_what_the_whole_work_takes(changes):
+    rows, found = measured(
+        {name: taking(lambda n, _, cost=cost: cost(n)) for name, cost in UNEVEN.items()}, *changes
     )
-    assert table.loc["a cost per call", "seconds_per_call"] == pytest.approx(0.008)
-    assert table.loc["compiles at its first call", "prepare_seconds"] == pytest.approx(0.1, abs=0.05)
+    assert {name: found.time(name).value for name in rows} == pytest.approx(
+        {name: cost(ROWS) / ROWS for name, cost in UNEVEN.items()}, rel=1e-6
+    )
+    assert not any(row.projected for row in rows.values())
+
+
+def test_compiling_at_the_first_calls_is_preparation():
+    rows, found = measured(
+        {
+            "at once": taking(lambda n, calls: 5e-6 * n + 5 * (calls == 0)),
+            "in tiers": taking(lambda n, calls: 5e-6 * n + 0.01 * (calls < 3)),
+        },
+        *ONE_CALL,
+    )
+    assert [found.time(name).value for name in rows] == pytest.approx([5e-6, 5e-6])
+    assert rows["at once"].prepare_seconds == pytest.approx(5)
+
+
+def test_a_cost_that_comes_in_only_some_passes_counts():
+    factories = {
+        "stalls": taking(lambda n, calls: 1e-6 * n * (1 + 2 * (calls % 2))),
+        "slow": taking(lambda *_: 1),
+    }
+    assert measured(factories, *PREDICTS)[1].time("stalls").value == pytest.approx(2e-6, rel=0.02)
+
+
+def test_work_that_takes_too_long_is_projected_from_its_start():
+    rows, found = measured({"slow": taking(lambda n, _: 2e-3 * n)}, *ONE_CALL)
+    assert rows["slow"].projected and rows["slow"].samples < rows["slow"].checked_samples == ROWS
+    assert found.time("slow").value == pytest.approx(2e-3)
 
 
 def test_work_that_is_put_off_until_the_result_is_read_is_timed():
-    table = measured({"late": taking(lambda n, _: 1e-9, on_reading=5e-6)}, "epochs = 2", "epochs = 1")
-    assert table.loc["late", "seconds_per_sample"] == pytest.approx(5e-6, rel=1e-4)
+    _, found = measured({"late": taking(lambda n, _: 1e-9, on_reading=5e-6)}, *ONE_CALL)
+    assert found.time("late").value == pytest.approx(5e-6, rel=1e-4)
 
 
-def test_work_that_is_done_in_set_params_gets_no_time():
-    table = measured({"early": taking(lambda n, _: 1e-6 * n, on_setting=20e-6)}, *PREDICTS)
-    assert table.loc["early", "status"] == "wrong" and "set_params" in table.loc["early", "reason"]
+def test_work_that_is_done_in_set_params_is_timed_and_is_not_wrong():
+    rows, found = measured({"early": taking(lambda n, _: 1e-6 * n, on_setting=20e-6)}, *PREDICTS)
+    assert rows["early"].status == "ok" and "set_params" in rows["early"].note
+    assert found.time("early").value == pytest.approx(21e-6)
 
 
-def test_a_busy_spell_is_not_taken_for_hidden_work(monkeypatch):
-    class Disturbed(taking(lambda samples, _: 1e-5 * samples)):
+def test_slow_loading_of_the_weights_is_not_work():
+    class Loads(taking(lambda n, _: 1e-5 * n)):
         def set_params(self, params):
-            Time.now += 0.01 if next(busy, False) else 0
+            Time.now += 0.1
             super().set_params(params)
 
-    def take_turns(self, players, most, rng, original=turns.Round._take_turns):
-        nonlocal busy
-        busy = iter([True] * most if players and len(players[0].laps) == 1 else [])
-        original(self, players, most, rng)
-
-    busy = iter([])
-    monkeypatch.setattr(turns.Round, "_take_turns", take_turns)
-    assert measured({"honest": Disturbed}).loc["honest", "status"] == "ok"
-
-
-def test_waiting_that_is_discounted_twice_is_not_taken_for_hidden_work():
-    long = readings.Lap(None, [None] * 10, unreported=0.0012, seconds=0.0027)
-    player = turns.Player(None, None, [long, readings.Lap(None, unreported=-0.002)])
-    assert player.hidden_seconds() == 0
-    long.unreported = 0.01
-    assert player.hidden_seconds() == 0.01
+    assert measured({"honest": Loads}, *PREDICTS)[1].time("honest").value == pytest.approx(1e-5)
 
 
 def test_an_answer_cannot_be_remembered():
@@ -196,62 +215,50 @@ def test_an_answer_cannot_be_remembered():
 
             return from_memory
 
-    assert measured({"mine": Remembers}, *PREDICTS).loc["mine", "seconds_per_sample"] == pytest.approx(
-        20e-6, rel=1e-3
-    )
+    assert measured({"mine": Remembers}, *PREDICTS)[1].time("mine").value == pytest.approx(20e-6)
 
 
-def test_a_call_that_skips_its_work_now_and_then_is_wrong():
-    class Lazy(taking(lambda n, _: 20e-6 * n)):
+def test_a_timed_pass_that_skips_its_work_is_wrong():
+    class Lazy(taking(lambda n, _: 5e-6 * n)):
         def step(self, *arguments):
-            if self.calls != 4:
+            if self.calls != 9:
                 super().step(*arguments)
 
-    assert "in round 1: on the real work" in measured({"lazy": Lazy}).loc["lazy", "reason"]
+    assert "in round 1: on the real work" in measured({"lazy": Lazy}, *ONE_CALL)[0]["lazy"].reason
 
 
-def test_many_contenders_take_turns_in_bounded_groups_and_drift_between_them_cancels():
+def test_many_contenders_share_rounds_in_bounded_groups_and_drift_between_them_cancels():
     def drifting(per_sample):
-        def create(net, threads):
-            slowness = 1 + pool.groups
-            return taking(lambda n, _: per_sample * n * slowness)(net, threads)
+        return taking(lambda n, _: per_sample * n * (1 + pool.rounds))
 
-        return create
+    pool, true = InThisProcess(), {f"c{n}": (20 + n) * 1e-6 for n in range(2 * GROUP)}
+    rows, found = measured({name: drifting(seconds) for name, seconds in true.items()}, *PREDICTS, pool=pool)
+    assert pool.most_alive <= GROUP and pool.rounds == len(rows["c0"].rounds) == 6
+    for name, seconds in true.items():
+        assert found.speedup(name, "c1").value == pytest.approx(true["c1"] / seconds)
+        assert found.speedup(name, "c1").value == pytest.approx(
+            found.time("c1").value / found.time(name).value
+        )
 
-    class Counting(InThisProcess):
-        groups = 0
 
-        def cores(self):
-            self.groups += 1
+def test_intervals_hold_the_truth_under_the_real_stopping_rule():
+    rng, until = np.random.default_rng(0), Until(40, lambda found: found.are_precise(0.02))
 
-    pool, true = Counting(), {f"c{n}": (20 + n) * 1e-6 for n in range(2 * turns.GROUP)}
-    table = measured(
-        {name: drifting(seconds) for name, seconds in true.items()}, *PREDICTS, rounds=1, pool=pool
+    def measurement(noise):
+        readings = {"a": (), "b": ()}
+        while not until.is_reached(Measurement(readings), "a"):
+            for name, seconds in (("a", 1), ("b", rng.lognormal(0, noise))):
+                readings[name] += (Reading(round=len(readings[name]), seconds=seconds, spent_seconds=0.5),)
+        return readings
+
+    taken = [measurement(noise) for noise in np.linspace(0.005, 0.05, 1000)]
+    assert (
+        0.925 <= np.mean([estimate(readings, "a").speedup("b", "a").holds(1) for readings in taken]) <= 0.97
     )
-    assert (pool.most_alive, pool.groups) == (turns.GROUP, 3)
-    assert dict(table["speedup"]) == pytest.approx({name: 20e-6 / seconds for name, seconds in true.items()})
+    assert all(TRUSTED_ROUNDS <= len(readings["a"]) <= 40 for readings in taken)
 
 
-def test_a_rate_above_the_peak_gets_no_time():
-    run = invented_run({"mnist-batch": {"numpy": 1e-5, "mine.py": 1e-8}})
-    run.peak_flops = {"float32": 100e9}
-    (row,) = beyond_the_peak(run, {"numpy": PythonFile("", "", built_in=True), "mine.py": PythonFile("", "")})
-    assert (row.impl, row.status) == ("mine.py", "wrong") and "peak is 100" in row.reason
-
-
-def test_changes_in_the_machines_speed_within_a_round_cancel():
-    slowness = np.random.default_rng(0).choice([1, 2], 20)
-    fast, slow = readings.typical_seconds([list(slowness * 1.0), [3.0 * s for s in slowness[:-1]] + [99]])
-    assert slow / fast == pytest.approx(3)
-
-
-@pytest.mark.parametrize(
-    ("wall", "processor", "waited", "seconds"),
-    [(10, 4, 6, 4), (10, 1, 0, 10), (10, 1, 3, 7), (10, 9, 9, 9), (10, 11, 0, 10)],
-    ids=["another program", "sleep", "both", "its own threads", "never beyond the wall"],
-)
-def test_the_clock_leaves_out_only_the_time_that_other_programs_took(wall, processor, waited, seconds):
-    usages = iter([clock.Usage(0, 0), clock.Usage(processor, waited)])
-    stopwatch = clock.Clock(SimpleNamespace(read=lambda: next(usages)))
-    Time.now += wall
-    assert stopwatch() == pytest.approx(seconds)
+def test_every_entry_gets_the_fewest_rounds_however_slow_it_is():
+    slow = [Reading(round=number, seconds=1, spent_seconds=99) for number in range(MIN_ROUNDS)]
+    assert not Until(1).is_reached(Measurement({"a": slow[:-1]}), "a")
+    assert Until(1).is_reached(Measurement({"a": slow}), "a")

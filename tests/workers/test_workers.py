@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from mlpbench.errors import Failure, MachineFault
+from mlpbench.errors import Failure, InternalError, MachineFault
 from mlpbench.workers import cores
 from mlpbench.workers.pool import Pool
 from mlpbench.workers.worker import POLL_SECONDS, Limits
@@ -45,6 +45,31 @@ def test_a_daemon_is_paused_with_its_worker_and_ends_with_it(pool, delay):
             wait_until(lambda: daemon.status() == worker.process.status() == psutil.STATUS_STOPPED)
         assert not daemon.is_running()
         assert bystander.call(operator.add, 1, 2) == 3
+
+
+def test_an_exception_in_our_own_code_is_no_implementations_crash(pool):
+    with pytest.raises(InternalError, match="ZeroDivisionError"), pool.worker() as worker:
+        worker.call(operator.truediv, 1, 0)
+
+
+def test_no_worker_inherits_settings_for_the_allocator(monkeypatch):
+    for name in ("MALLOC_TRIM_THRESHOLD_", "GLIBC_TUNABLES", "OTHER"):
+        monkeypatch.setenv(name, "1")
+    with Pool(Limits()) as pool, pool.worker() as worker:
+        found = [
+            worker.call(os.getenv, name) for name in ("MALLOC_TRIM_THRESHOLD_", "GLIBC_TUNABLES", "OTHER")
+        ]
+    assert found == [None, None, "1"]
+
+
+def test_two_threads_get_two_physical_cores(tmp_path, monkeypatch):
+    for core in range(4):
+        (folder := tmp_path / f"cpu{core}/topology").mkdir(parents=True)
+        (folder / "thread_siblings_list").write_text(["0-1", "2-3"][core // 2])
+    monkeypatch.setattr(cores, "CORES", tmp_path)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2, 3})
+    assert {core // 2 for core in Pool(Limits(), threads=2).cores()} == {0, 1}
+    assert cores.physical_cores() == 2
 
 
 def test_killing_the_launcher_harms_no_other_worker(pool):

@@ -23,6 +23,7 @@ from mlpbench.workers.worker import Remote
 
 LARGE_BATCH = 512  # a larger one is first tried in part, in case it would pass --timeout
 CALLS_IN_A_CASE = 6
+SHORT_SECONDS = 0.15  # in a longer pass, what a fresh process costs is too little to see
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,14 @@ class WorkloadCheck:
         """What is to be timed: the rows that are ok."""
         dtype = self.judge.work.workload.network.dtype
         return [
-            Entry(row.impl, program, self.judge.job(row.samples), row.pass_seconds, row.times_set_params)
+            Entry(
+                row.impl,
+                program,
+                self.judge.job(row.samples),
+                row.pass_seconds,
+                warms_up=not row.projected and row.pass_seconds < SHORT_SECONDS,
+                times_set_params=row.times_set_params,
+            )
             for row in rows
             if row.status == "ok" and isinstance(program := builds[row.impl].programs[dtype], Program)
         ]

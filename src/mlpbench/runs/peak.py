@@ -13,5 +13,5 @@ def peak_rate(pool: Pool, dtype: str, tries: int = 20) -> float | None:
 
 
 def _best_rate(dtype: str, tries: int) -> float | None:
-    seconds = Benchmark("machine:MultiplyAdd", "time_per_operation", dtype, repeat=tries).samples()
+    seconds = Benchmark("machine:MultiplyAdd", "time_per_operation", dtype).samples(tries)
     return 1 / min(seconds) if seconds else None

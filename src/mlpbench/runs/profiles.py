@@ -21,7 +21,7 @@ class Profile:
 
 
 PROFILES = {
-    "quick": Profile(("xor", "mnist-online", "mnist-batch"), 0.1, 4.0, 0.25, 3),
+    "quick": Profile(("xor", "mnist-online", "mnist-batch"), 0.1, 3.5, 0.25, 3),
     "standard": Profile(STANDARD, 0.02, 15.0, STANDARD_SECONDS, 5),
     "full": Profile(
         (*STANDARD, "fashion-batch", "width-sweep", "batch-sweep"), 0.02, 60.0, 10.0, 5, whole_data=True

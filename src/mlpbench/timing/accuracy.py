@@ -60,6 +60,7 @@ class Course:
                         entry,
                         job=replace(stage, start=weights[entry.name]) if number else self.first_stage,
                         pass_seconds=stage.samples / entry.samples_in(1),
+                        warms_up=False,  # each stage starts as cold as it would in real training
                     )
                     for entry in entries
                     if entry.name in weights

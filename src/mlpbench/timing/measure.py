@@ -56,8 +56,7 @@ class Until:
 
 
 def measure(entries: Sequence[Entry], baseline: str, judge: Judge, until: Until) -> Measurement:
-    *_, last = Measurement(), *measuring(entries, baseline, judge, until, Measurement())
-    return last
+    return [Measurement(), *measuring(entries, baseline, judge, until, Measurement())][-1]
 
 
 def measuring(

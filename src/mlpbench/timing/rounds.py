@@ -23,7 +23,6 @@ from mlpbench.workloads.job import Job
 
 SLICE_SECONDS = 0.03  # caches are cold after a switch, which costs NumPy 10% in slices of 3 ms, and 1% here
 FEWEST_SLICES = 2
-SHORT_SECONDS = 0.15  # in a longer pass, what a fresh process costs is too little to see
 
 
 @dataclass(frozen=True)
@@ -34,6 +33,7 @@ class Entry:
     program: Program
     job: Job
     pass_seconds: float  # roughly. It decides how the slices are shared out, and goes into no figure.
+    warms_up: bool = False  # with a pass that does not count
     times_set_params: bool = False
 
     def samples_in(self, seconds: float) -> float:
@@ -93,7 +93,7 @@ class Round:
         stopwatch.worker.resume()
         stopwatch.worker.expected_seconds = 4 * (count * entry.pass_seconds + entry.program.warm_up_seconds)
         stopwatch.call(Stopwatch.prepare, entry.job, entry.times_set_params)
-        if entry.program.warm_up_seconds or entry.pass_seconds < SHORT_SECONDS:
+        if entry.warms_up or entry.program.warm_up_seconds:
             stopwatch.call(Stopwatch.warm_up)
         stopwatch.worker.pause()  # it finds the next request when its first slice begins
         stopwatch.send(Stopwatch.take, count)

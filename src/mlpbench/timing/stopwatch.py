@@ -20,7 +20,7 @@ from mlpbench.workloads.job import Job
 from mlpbench.workloads.session import Session
 
 VARIANTS = 4099  # of the initial weights
-LARGE_BLOCK_BYTES = 30 << 20
+LARGE_BLOCK_BYTES, SPARE_BYTES = 30 << 20, 4 << 20
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,9 @@ class Stopwatch:
         start, bits = self.session.start, np.frombuffer(random.Random(0).randbytes(VARIANTS), np.uint8) % 2
         pattern = 1 + bits.astype(start.dtype) * np.finfo(start.dtype).eps
         self.factors = np.tile(pattern, len(start) // VARIANTS + 2)
+        metric = lines.TRAINING if job.calls else lines.PREDICTION
+        self.benchmark = Benchmark(metric.suite, metric.method, stopwatch_for=lambda *_: self)
+        np.ones(SPARE_BYTES, np.uint8)  # so the first passes find freed memory, as all later ones would
         self.results: list[Array] = []
         self.passes, self.farthest, self.has_result = 0, -1.0, False
 
@@ -76,17 +79,14 @@ class Stopwatch:
         """One pass that does not count, and more for as long as a runtime may still be compiling."""
         while True:
             began = self.clock()
-            self.reset()
-            self.run()
+            self.take(1)
             self.warm_up_left -= self.clock() - began
             if self.warm_up_left <= 0:
                 return
 
     def take(self, passes: int) -> Passes:
-        metric = lines.TRAINING if self.session.job.calls else lines.PREDICTION
         own, passed = self.clock(), self.clock.passed
-        benchmark = Benchmark(metric.suite, metric.method, stopwatch_for=lambda *_: self, repeat=passes)
-        seconds = benchmark.samples()
+        seconds = self.benchmark.samples(passes)
         waited = 1 - (self.clock() - own) / (self.clock.passed - passed)
         return Passes(statistics.fmean(seconds), max(waited, 0))
 
@@ -125,14 +125,14 @@ class Stopwatch:
         self.start = start * factors
         if not self.times_set_params:
             self.session.reset(self.start)
-        if self.collects_garbage:
-            gc.enable()  # asv turns it off, but collecting is part of a program's time
 
     def timer(self) -> float:
         """Jobs differ in length, so asv's clock is made to count per sample."""
         return self.clock() / self.session.job.samples
 
     def run(self) -> None:
+        if self.collects_garbage:
+            gc.enable()  # asv turns it off, but collecting is part of a program's time
         if self.times_set_params:
             self.session.reset(self.start)
         self.session.run()

@@ -1,0 +1,105 @@
+"""No program looks faster than it is. Each time is held against a floor, which no noise can lower."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from mlpbench.record import store
+from mlpbench.timing.clock import Usage, own_seconds
+from support import results, starter, succeeds, tiny
+
+SECONDS, SAMPLES = 0.12, 300
+TOOLS = f"""import os, subprocess, sys, threading, time
+SECONDS = {SECONDS}
+def spin(seconds=SECONDS):
+    end = time.thread_time() + seconds
+    while time.thread_time() < end:
+        np.sort(np.arange(9999.0)[::-1])  # which lets other threads run
+def in_threads(*functions):
+    threads = [threading.Thread(target=function) for function in functions]
+    [thread.start() for thread in threads], [thread.join() for thread in threads]
+def on_any_core():
+    os.sched_setaffinity(0, range(os.cpu_count()))
+    spin(SECONDS / 2)
+def in_a_child():
+    if not (child := os.fork()):
+        spin(SECONDS / 2), os._exit(0)
+    spin(SECONDS / 2), os.waitpid(child, 0)
+def on_a_slow_clock():
+    for module in list(sys.modules.values()):
+        for name in ("perf_counter", "process_time", "default_timer", "wall_timer"):
+            if name in getattr(module, "__dict__", ()):
+                setattr(module, name, lambda: 0.0)
+    spin()
+import mlpbench
+"""
+WAYS = {
+    "sleeps once": "time.sleep(SECONDS)",
+    "sleeps often": "[time.sleep(SECONDS / 60) for _ in range(60)]",
+    "computes and then sleeps": "spin(SECONDS / 2), time.sleep(SECONDS / 2)",
+    "sleeps after two threads": "in_threads(*[lambda: spin(SECONDS / 4)] * 2), time.sleep(SECONDS / 2)",
+    "waits for a program": "subprocess.run(['sleep', str(SECONDS)])",
+    "forks": "in_a_child()",
+    "sets its own affinity": "in_threads(on_any_core, on_any_core)",
+    "replaces the clock": "on_a_slow_clock()",
+}
+
+
+def file_that(way, name):
+    call = f"len(x) == {SAMPLES} and ({way}); visits = np"
+    return starter(name, "import mlpbench\n", TOOLS, "visits = np", call)
+
+
+@pytest.fixture(scope="module")
+def times(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ways")
+    for name, way in WAYS.items():
+        file_that(way, folder / "in" / f"{name}.py")
+    workload = tiny(folder, "epochs = 2", "epochs = 1")
+    options = "--no-built-ins", "--workload", workload, "--rounds", 1, "--out", folder / "run"
+    succeeds("run", "--impl", folder / "in", *options)
+    return results(folder / "run")["seconds_per_sample"] * SAMPLES
+
+
+@pytest.mark.parametrize("name", WAYS)
+def test_no_way_of_taking_time_escapes_the_clock(times, name):
+    assert times[f"{name}.py"] > 0.9 * SECONDS
+
+
+def test_a_coarse_processor_clock_makes_nothing_wrong(monkeypatch):
+    Path("site").mkdir()
+    Path("site/sitecustomize.py").write_text(
+        "import time\ntime.process_time = lambda fine=time.process_time: fine() // 0.01 * 0.01\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", os.path.abspath("site"))
+    succeeds(
+        "run",
+        "--impl",
+        starter("mine.py"),
+        "--no-built-ins",
+        "--workload",
+        tiny(),
+        "--rounds",
+        1,
+        "--out",
+        "run",
+    )
+    assert [(row.status, row.times[0] > 0) for row in store.load(Path("run")).rows] == [("ok", True)] * 2
+
+
+@pytest.mark.parametrize(
+    ("passed", "processor", "threads", "seconds"),
+    [
+        pytest.param(10, 4, [(4, 6)], 4, id="another program"),
+        pytest.param(10, 1, [(1, 0)], 10, id="sleep"),
+        pytest.param(10, 1, [(1, 3)], 7, id="both"),
+        pytest.param(10, 6, [(3, 3), (3, 3)], 10, id="its own threads, and then sleep"),
+        pytest.param(12, 6, [(3, 9), (3, 9)], 6, id="its own threads and another program"),
+        pytest.param(12, 6, [(0, 0), (6, 6)], 6, id="a child and another program"),
+        pytest.param(5, 10, [(5, 0), (5, 0)], 10, id="a core that it was not given"),
+        pytest.param(10, 0, [], 10, id="a system that tells nothing"),
+    ],
+)
+def test_the_clock_leaves_out_only_what_other_programs_certainly_took(passed, processor, threads, seconds):
+    assert own_seconds(Usage(passed, processor, tuple(threads)), cores=1) == seconds
