@@ -1,19 +1,24 @@
 """`nox -s calibrate`. Arguments choose among the parts, which together take over an hour."""
 
+import os
 import sys
 
-from mlpbench.calibration import grading, timing, tuned
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for the stopwatch's processes, before any of them loads NumPy
+
+from calibration import grading, intervals, truth, tuned
 from mlpbench.errors import one_of
 
 PARTS = {
     part.__name__: part
     for part in (
-        *(timing.durations, timing.stopwatch, timing.planted, timing.busy, timing.idle),
+        *(truth.built_ins, truth.uneven, truth.busy, truth.projected),
+        *(intervals.control, intervals.repeated, intervals.planted, intervals.durations, intervals.crowd),
         *(grading.grading, grading.sandbox, grading.growth),
-        *(tuned.earlier, tuned.shapes, tuned.peers, tuned.threads),
+        *(tuned.peers, tuned.threads),
     )
 }
 
-for name in [one_of("part", name, PARTS) for name in sys.argv[1:]] or PARTS:
-    for line in PARTS[name]():
-        print(line, flush=True)
+if __name__ == "__main__":
+    for name in [one_of("part", name, PARTS) for name in sys.argv[1:]] or PARTS:
+        for line in PARTS[name]():
+            print(line, flush=True)

@@ -1,17 +1,14 @@
 """How long grading takes, and whether the sandbox changes a time."""
 
-import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
-from subprocess import DEVNULL
 
 import pandas as pd
-import psutil
 
+from calibration.command import watched
 from mlpbench.impls.registry import PORTABLE, STARTERS
-from mlpbench.record.estimates import centre_of
+from mlpbench.record.estimates import mean_of
 from mlpbench.reports.units import ratio
 
 
@@ -21,22 +18,12 @@ def _graded(sources: list[str], *options: str) -> tuple[list[float], float, floa
         for number, source in enumerate(sources):
             (own := Path(folder, "class", f"Student {number}")).mkdir(parents=True)
             (own / "net.c").write_text(f"/* No two are alike: {number} */\n{source}")
-        command = [
-            sys.executable,
-            "-m",
-            "mlpbench",
-            "grade",
-            str(STARTERS / "starter.toml"),
-            "class",
-            *options,
-        ]
-        began, peak = time.perf_counter(), 0
-        with psutil.Popen([*command, "--out", "out"], cwd=folder, stdout=DEVNULL, stderr=DEVNULL) as grading:
-            while grading.poll() is None:
-                peak = max(peak, grading.memory_info().rss)
-                time.sleep(0.2)
-        marks = pd.read_csv(Path(folder, "out", "marks.csv"))
-        return list(marks.speedup.dropna()), time.perf_counter() - began, peak / 2**20
+        cost = watched(folder, "grade", str(STARTERS / "starter.toml"), "class", *options, "--out", "out")
+        return (
+            list(pd.read_csv(Path(folder, "out", "marks.csv")).speedup.dropna()),
+            cost.seconds,
+            cost.megabytes,
+        )
 
 
 def _submissions() -> dict[str, str]:
@@ -53,13 +40,13 @@ def _submissions() -> dict[str, str]:
 def grading() -> Iterator[str]:
     starter, faster, at_a_threshold, wrong = _submissions().values()
     speedups, seconds, _ = _graded(([starter, faster] * 4 + [at_a_threshold, wrong]) * 12)
-    yield f"A class of 120, of whom {len(speedups)} are right: {seconds:.0f} s. The aim is 600 s."
+    yield f"A class of 120, of whom {len(speedups)} are right: {seconds:.0f} s."
 
 
 def sandbox() -> Iterator[str]:
     for place, options in (("in the sandbox", ()), ("outside it", ("--no-sandbox",))):
-        gain = centre_of(_graded([Path(PORTABLE).read_text()] * 8, *options)[0])
-        yield f"The baseline's own source {place}, against the baseline: {ratio(gain)}. The aim is 1."
+        gain = mean_of(_graded([Path(PORTABLE).read_text()] * 8, *options)[0])
+        yield f"The baseline's own source {place}, against the baseline: {ratio(gain)}."
 
 
 def growth() -> Iterator[str]:

@@ -1,12 +1,11 @@
-"""c-tuned against its earlier self, against the peers on other networks, and on two threads against one."""
+"""c-tuned against the peers on other networks, and on two threads against one."""
 
 import json
-import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from mlpbench.calibration.command import finished_run
+from calibration.command import finished_run
 from mlpbench.impls.registry import BUILT_IN, FRAMEWORKS, TUNED
 from mlpbench.record.rates import useful_rate
 from mlpbench.record.schema import Run
@@ -16,9 +15,7 @@ from mlpbench.reports.units import duration, ratio
 from mlpbench.workloads.catalogue import find_one
 from mlpbench.workloads.workload import Workload
 
-EARLIER_COMMIT = "5dce30d"
-WIDE = ("mnist-online", "mnist-batch", "mnist-predict", "dense-batch")
-WHOLE_DATA = ("--profile", "full", "--rounds", "12")
+WHOLE_DATA = ("--profile", "full", "--rounds", "6")
 
 ONE_THREAD = f"""
 #define mlp_create create_with_threads
@@ -61,7 +58,7 @@ def _run_on(workloads: Iterable[Workload], *options: str) -> Run:
         for number, workload in enumerate(workloads):
             (file := Path(folder, f"{number}.toml")).write_text(_as_toml(workload))
             options += ("--workload", str(file))
-        return finished_run("--impl", "c-tuned", *options)[0]
+        return finished_run("--impl", "c-tuned", *options)
 
 
 def _run_against(variant: Path, workloads: Iterable[Workload], *options: str) -> Run:
@@ -69,14 +66,6 @@ def _run_against(variant: Path, workloads: Iterable[Workload], *options: str) ->
     flags = " ".join(BUILT_IN["c-tuned"].flags)
     (variant / "impl.toml").write_text(f'version = 1\nsources = ["tuned.c"]\nflags = "{flags}"\n')
     return _run_on(workloads, "--baseline", str(variant), *options)
-
-
-def _run_against_earlier(workloads: Iterable[Workload], *options: str) -> Run:
-    """This needs a git checkout."""
-    with tempfile.TemporaryDirectory() as folder:
-        archive = subprocess.check_output(["git", "archive", EARLIER_COMMIT, "."], cwd=Path(TUNED).parent)
-        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-        return _run_against(Path(folder), workloads, *options)
 
 
 def _gain(run: Run, workload: str, over: str) -> str:
@@ -91,19 +80,6 @@ def _gain(run: Run, workload: str, over: str) -> str:
 
 def _gains(run: Run) -> Iterator[str]:
     return (f"  {name}: {_gain(run, name, run.plan.baseline)}" for name in run.plan.main_workloads)
-
-
-def earlier() -> Iterator[str]:
-    yield f"c-tuned against that of commit {EARLIER_COMMIT}:"
-    yield from _gains(_run_against_earlier(map(find_one, ("xor", *WIDE)), *WHOLE_DATA))
-
-
-def shapes() -> Iterator[str]:
-    hidden = ((32,), (90,), (100,), (300,), (128, 64), (256, 128, 64))
-    workloads = [_with_hidden(name, *widths) for name in WIDE for widths in hidden]
-    workloads += [_with_batch(name, rows) for name in ("mnist-batch", "dense-batch") for rows in (4, 16, 512)]
-    yield f"c-tuned against that of commit {EARLIER_COMMIT}, on other networks:"
-    yield from _gains(_run_against_earlier(workloads, "--rounds", "8"))
 
 
 def peers() -> Iterator[str]:

@@ -1,0 +1,95 @@
+"""How narrow the intervals are, whether they hold, and how long they take."""
+
+import statistics
+import tempfile
+from collections.abc import Iterator
+from itertools import combinations
+from pathlib import Path
+
+from calibration.command import all_cores_busy, finished_run, speedups, watched
+from mlpbench.impls.registry import PORTABLE, STARTERS
+from mlpbench.record.estimates import Estimate
+
+CONTROL = ("--impl", "c-asm", "--baseline", "c-O3")
+
+# Both builds have the same instructions, and differ in one constant.
+PLANTED = f"""
+#include <time.h>
+#define mlp_train plain_train
+#include "{PORTABLE}"
+#undef mlp_train
+static volatile double extra = EXTRA;
+static double now(void) {{
+    struct timespec t;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &t);
+    return t.tv_sec + t.tv_nsec / 1e9;
+}}
+void mlp_train(mlp *net, const mlp_real *x, const mlp_real *y, const int *order, size_t rows,
+               size_t epochs, size_t batch, double rate) {{
+    const double began = now();
+    plain_train(net, x, y, order, rows, epochs, batch, rate);
+    const double ended = now();
+    while (now() < ended + extra * (ended - began)) continue;
+}}
+"""
+
+
+def _widths(gains: list[Estimate]) -> str:
+    widths = [gain.width for gain in gains]
+    return f"median width {statistics.median(widths):.1%} ({min(widths):.1%} to {max(widths):.1%})"
+
+
+def control() -> Iterator[str]:
+    idle = [gain for _ in range(3) for gain in speedups(finished_run(*CONTROL), "c-asm").values()]
+    with all_cores_busy():
+        busy = list(speedups(finished_run(*CONTROL), "c-asm").values())
+    for machine, gains in (("idle", idle), ("all cores busy", busy)):
+        held = sum(gain.holds(1) for gain in gains)
+        yield f"c-asm against c-O3, {machine}: {_widths(gains)}; {held} of {len(gains)} hold 1."
+
+
+def repeated() -> Iterator[str]:
+    runs = [finished_run("--workload", "mnist-batch", "--workload", "mnist-online") for _ in range(5)]
+    apart = [
+        first[name].high < second[name].low or second[name].high < first[name].low
+        for impl in runs[0].builds.keys() - {"numpy"}
+        for first, second in combinations([speedups(run, impl) for run in runs], 2)
+        for name in first
+    ]
+    yield f"Five runs of one plan: {sum(apart)} of {len(apart)} pairs of intervals are disjoint."
+
+
+def planted() -> Iterator[str]:
+    with tempfile.TemporaryDirectory() as folder:
+        plain, slower = Path(folder, "plain.c"), Path(folder, "slower.c")
+        plain.write_text(PLANTED.replace("EXTRA", "1e-9"))
+        slower.write_text(PLANTED.replace("EXTRA", "0.04"))
+        for workload in ("xor", "mnist-online", "mnist-batch"):
+            run = finished_run(
+                "--no-built-ins", "--impl", str(slower), "--baseline", str(plain), "--workload", workload
+            )
+            gain = speedups(run, slower.name)[workload]
+            yield (
+                f"A planted slowdown of 4% on {workload}: {gain.verdict(run.plan.margin)}, "
+                f"{1 / gain.value - 1:.1%} [{1 / gain.high - 1:.1%}, {1 / gain.low - 1:.1%}]."
+            )
+
+
+def durations() -> Iterator[str]:
+    finished_run("--profile", "quick", "--rounds", "1")  # fills the cache
+    with tempfile.TemporaryDirectory() as folder:
+        yield f"The quick profile: {watched(folder, 'run', '--profile', 'quick').seconds:.0f} s."
+        yield f"The default run: {watched(folder, 'run').seconds:.0f} s."
+        for version in range(1, 4):
+            Path(folder, "mine.c").write_text(f"/* {version} */\n{(STARTERS / 'starter.c').read_text()}")
+            yield f"try, on version {version} of a starter: {watched(folder, 'try', 'mine.c').seconds:.1f} s."
+
+
+def crowd() -> Iterator[str]:
+    for count in (50, 1000):
+        with tempfile.TemporaryDirectory() as folder:
+            for number in range(count):
+                Path(folder, f"{number}.c").write_text((STARTERS / "starter.c").read_text())
+            options = "--no-built-ins", "--workload", "mnist-predict", "--rounds", "1"
+            cost = watched(folder, "run", "--impl", ".", *options)
+        yield f"{count:,} contenders: {cost.seconds:.0f} s, and {cost.megabytes:.0f} MB in the supervisor."
