@@ -1,5 +1,6 @@
 """list, check and new."""
 
+import json
 import secrets
 import textwrap
 from pathlib import Path
@@ -76,6 +77,7 @@ def check(
     cflags: options.Flags = None,
     timeout: options.Timeout = options.DEFAULT_TIMEOUT,
     memory_limit: options.Memory = options.DEFAULT_MEMORY,
+    as_json: options.Json = False,
 ) -> None:
     """Compare implementations with the reference, on awkward cases."""
     from mlpbench.runs import contenders, planning
@@ -94,7 +96,7 @@ def check(
     )
     workloads = planning.workloads_of(request, default=[])
     for reading in catalogue.readings(workloads):
-        say(reading)
+        complain(reading) if as_json else say(reading)
     chosen = contenders.matrix(
         contenders.choose(impls or list(registry.named()), complain), cc or [], cflags or []
     )
@@ -114,7 +116,24 @@ def check(
         verdicts = checker.of(chosen, list(workloads), progress)
 
     arguments = {each.name: words for each, words in workloads.items()}
-    for verdict in verdicts:
+    if as_json:
+        keys = {
+            "impl",
+            "status",
+            "reason",
+            "details",
+            "workload",
+            "cases",
+            "checked_samples",
+            "declined",
+            "note",
+        }
+        print(
+            json.dumps(
+                {"seed": seed, "results": [verdict.row.model_dump(include=keys) for verdict in verdicts]}
+            )
+        )
+    for verdict in () if as_json else verdicts:
         words = [*arguments.get(verdict.row.workload, []), *(["--sanitize"] if sanitize else [])]
         show_verdict(verdict, verdict.contender.check_command(words, seed, threads))
     stop_unless_ok(verdicts, all_were_named=bool(impls))

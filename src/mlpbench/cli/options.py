@@ -65,3 +65,4 @@ Memory = Annotated[
     typer.Option("--memory-limit", min=200, metavar="MB", help="Stop one that uses more memory than this."),
 ]
 Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the answer as JSON.")]

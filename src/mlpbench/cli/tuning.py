@@ -28,7 +28,6 @@ Compiler = Annotated[
 Flags = Annotated[
     str | None, typer.Option("--cflags", metavar="FLAGS", help="Build the C with these added flags.")
 ]
-Json = Annotated[bool, typer.Option("--json", help="Print the answer as JSON.")]
 DEFAULT_WORKLOAD = "mnist-batch"
 MOST_LINES = 5
 
@@ -40,7 +39,7 @@ def try_version(
     ],
     workload: Workload = DEFAULT_WORKLOAD,
     watch: Annotated[bool, typer.Option("--watch", help="Try again at each save, until Ctrl-C.")] = False,
-    as_json: Json = False,
+    as_json: options.Json = False,
     listing: Annotated[bool, typer.Option("--list", help="Show the versions so far.")] = False,
     restore: Annotated[int | None, typer.Option(metavar="N", help="Put version N back in place.")] = None,
     threads: options.Threads = 1,
@@ -207,7 +206,7 @@ def explain(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="For the page. Default: under results/explained/.")
     ] = None,
-    as_json: Json = False,
+    as_json: options.Json = False,
     cc: Compiler = None,
     cflags: Flags = None,
     timeout: options.Timeout = options.DEFAULT_TIMEOUT,

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import starmap
 
-from mlpbench.errors import FAULTS, InputError
-from mlpbench.record.estimates import MIN_ROUNDS, Estimate, Verdict, unpaired_speedup
+from mlpbench.errors import InputError
+from mlpbench.record.estimates import Estimate, Verdict, unpaired_speedup
 from mlpbench.record.schema import Row, Run
 from mlpbench.record.standings import Standings
 
@@ -22,6 +23,7 @@ class Change:
     after: Estimate
     speedup: Estimate  # of the later run over the earlier
     margin: float = DRIFT
+    projected: bool = False
 
     @property
     def verdict(self) -> Verdict:
@@ -31,7 +33,7 @@ class Change:
 @dataclass(frozen=True)
 class Comparison:
     changes: list[Change]
-    statuses: list[tuple[Row, Row]]  # that changed
+    statuses: list[tuple[Row, Row]]  # of the rows that do not have a time on both sides
     missing: list[tuple[Row, str]]  # rows that only one run has, and which run lacks them
     threshold: float
 
@@ -40,20 +42,24 @@ class Comparison:
 
     @property
     def regressions(self) -> int:
-        broke = sum(old.status == "ok" and new.status in FAULTS for old, new in self.statuses)
-        return broke + sum(map(self.is_regression, self.changes))
+        return sum(starmap(is_broken, self.statuses)) + sum(map(self.is_regression, self.changes))
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.regressions and not any(change.speedup.has_interval for change in self.changes)
+
+
+def is_broken(old: Row, new: Row) -> bool:
+    return new.status == "wrong" or (old.status == "ok" and new.status != "ok")
 
 
 def compared(before: Run, after: Run, threshold: float) -> Comparison:
-    comparison = Comparison(
+    return Comparison(
         list(times(before, after, min(threshold, DRIFT))),
-        statuses(before, after),
+        [(old, new) for old, new in pairs(before, after) if {old.status, new.status} != {"ok"}],
         [*_lacking(before, after, "the later run"), *_lacking(after, before, "the earlier run")],
         threshold,
     )
-    if not comparison.regressions and not any(change.speedup.has_interval for change in comparison.changes):
-        raise InputError(f"nothing could be compared: both runs need {MIN_ROUNDS} rounds of the same rows")
-    return comparison
 
 
 def _lacking(run: Run, other: Run, title: str) -> list[tuple[Row, str]]:
@@ -95,7 +101,7 @@ def times(before: Run, after: Run, margin: float = DRIFT) -> Iterator[Change]:
         earlier, later, gain = then.time(old.impl), now.time(old.impl), unpaired_speedup(new.times, old.times)
         # Versions 1 and 2 have other averages, and the ratio must be the quotient of the times beside it.
         speedup = gain.scaled(earlier.value / later.value / gain.value)
-        yield Change(old.workload, old.impl, earlier, later, speedup, margin)
+        yield Change(old.workload, old.impl, earlier, later, speedup, margin, old.projected or new.projected)
 
 
 def ratios(before: Run, after: Run) -> Iterator[Change]:

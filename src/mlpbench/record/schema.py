@@ -28,6 +28,7 @@ class Contender(Part):
     name: str
     source: str  # a registered name, or the path of the run's copy of a file
     is_file: bool = False
+    built_ins: str | None = None  # the copy of impls/ that a built-in is taken from, if not the installed one
     cc: str | None = None
     cflags: list[str] = []
     swept: bool = True

@@ -15,6 +15,7 @@ from mlpbench.impls import registry
 from mlpbench.record.schema import Contender
 from mlpbench.record.store import with_home
 from mlpbench.toolchains import c_flags, languages
+from mlpbench.toolchains.other_built_ins import OtherBuiltIn
 from mlpbench.toolchains.recipe import Program, Recipe
 from mlpbench.workers.pool import Pool
 
@@ -41,6 +42,9 @@ def recipe_of(contender: Contender, run_folder: Path = Path()) -> Recipe:
     if isinstance(source, Path) and not source.exists():
         raise InputError(f"{source} is missing. Keep a run's {SOURCES}/ folder with its run.json.")
     cc, flags = contender.cc and with_home(contender.cc), tuple(map(with_home, contender.cflags))
+    if contender.built_ins:
+        folder = str(run_folder.absolute() / contender.built_ins)
+        return OtherBuiltIn(contender.name, contender.source, flags, cc=cc, folder=folder)
     try:
         return replace(languages.find(source).with_c_options(cc, flags), name=contender.name)
     except InputError as error:

@@ -1,0 +1,97 @@
+"""Implementations as they were at a git revision. The working tree and the index are left alone."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlpbench.errors import InputError
+from mlpbench.impls import registry
+from mlpbench.record.schema import Contender
+from mlpbench.runs import contenders
+
+BUILT_INS = Path("impls")  # in mlpbench's own repository
+SUBMODULE = "160000"
+
+
+@dataclass(frozen=True)
+class Revision:
+    commit: str
+    root: Path  # of the repository
+    copy: Path  # of all its files at that commit
+
+    @property
+    def has_built_ins(self) -> bool:
+        return (self.copy / BUILT_INS / "registry.py").is_file() and (self.copy / "src/mlpbench").is_dir()
+
+    def contenders(self, names: list[str], warn: Callable[[str], None]) -> list[Contender]:
+        """Those that exist at this revision. A name is a built-in's, or a path in the working tree."""
+        paths = [self.copy / self._inside(name) for name in names if name not in registry.BUILT_IN]
+        built_in = [name for name in names if name in registry.BUILT_IN and self.has_built_ins]
+        return [
+            *(Contender(name=name, source=name, built_ins=str(self.copy / BUILT_INS)) for name in built_in),
+            *contenders.choose([str(path) for path in paths if path.exists()], warn),
+        ]
+
+    def _inside(self, name: str) -> Path:
+        path = Path(name).expanduser().absolute()
+        path = path.parent.resolve() / path.name
+        if not path.is_relative_to(self.root):
+            raise InputError(f"{name} lies outside the repository {self.root}, so no revision has it")
+        return path.relative_to(self.root)
+
+
+def commit_of(revision: str) -> str:
+    root = _root()
+    try:
+        return _git(root, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+    except InputError:
+        raise InputError(
+            f"{revision} is neither a run's folder nor a revision of this repository. "
+            "A shallow clone, as CI makes one, may need `git fetch` first."
+        ) from None
+
+
+def commits_in(span: str) -> list[str]:
+    """Oldest first. A single revision stands for itself, and not for all of its ancestors too."""
+    is_single = not any(mark in span for mark in ("..", "^!", "^-", "^@"))
+    walk = "--no-walk" if is_single else "--reverse"
+    if commits := _git(_root(), "rev-list", walk, "--end-of-options", span, "--").split():
+        return commits
+    raise InputError(f"{span} holds no commit. Write the older end first, as in HEAD~5..HEAD.")
+
+
+@contextmanager
+def copied_out(commit: str) -> Iterator[Revision]:
+    root = _root()
+    with tempfile.TemporaryDirectory(prefix="mlpbench-") as folder:
+        _copy(root, commit, copy := Path(folder, root.name))  # a folder's name can be its implementation's
+        yield Revision(commit, root, copy)
+
+
+def _copy(repository: Path, commit: str, to: Path) -> None:
+    to.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as folder:
+        own_index = {"GIT_INDEX_FILE": f"{folder}/index"}
+        _git(repository, "read-tree", "--no-sparse-checkout", commit, **own_index)
+        _git(repository, "checkout-index", "--all", f"--prefix={to}/", **own_index)
+    for entry in filter(None, _git(repository, "ls-tree", "-rz", commit).split("\0")):
+        described, _, path = entry.partition("\t")
+        mode, _, pinned = described.split()
+        if mode == SUBMODULE and (repository / path / ".git").exists():
+            _copy(repository / path, pinned, to / path)
+
+
+def _root() -> Path:
+    return Path(_git(Path.cwd(), "rev-parse", "--show-toplevel")).resolve()
+
+
+def _git(folder: Path, *arguments: str, **variables: str) -> str:
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    done = subprocess.run(["git", *arguments], cwd=folder, env=inherited | variables, capture_output=True)
+    if done.returncode:
+        raise InputError(f"git: {os.fsdecode(done.stderr).strip().splitlines()[0].removeprefix('fatal: ')}")
+    return os.fsdecode(done.stdout).strip()
