@@ -41,13 +41,8 @@ def summary(profile: Profile) -> str:
 
 
 def advice_texts(profile: Profile, advice: list[Finding]) -> list[str]:
-    texts = [
-        f"{place}. {each.place}, {each.kind} (about {each.share:.0%} at stake): {each.text}"
-        for place, each in enumerate(advice, 1)
-    ]
-    return texts or (
-        ["No finding: nothing that was measured points to a large gain."] if profile.lines else []
-    )
+    texts = [f"{place}. {each.place}, {each.kind}: {each.text}" for place, each in enumerate(advice, 1)]
+    return texts or (["No finding: nothing that was measured points to a cause."] if profile.lines else [])
 
 
 def as_json(profile: Profile, advice: list[Finding]) -> dict[str, object]:
@@ -105,7 +100,7 @@ def _meanings(profile: Profile) -> Iterator[str]:
 
 
 def _callout(finding: Finding) -> Callout:
-    title = f"{finding.place}, {finding.kind}: about {finding.share:.0%} of the time is at stake"
+    title = f"{finding.place}, {finding.kind}"
     return Callout(title, [Paragraph(finding.text)])
 
 
@@ -182,10 +177,6 @@ def _limits(profile: Profile) -> Iterator[Block]:
             "of the matrix products, less those with a zero input",
         ]
     ]
-    if executed := profile.executed_operations:
-        facts.append(
-            ["Executed operations", f"{executed:,.0f}", "inferred from whether zeros make it faster"]
-        )
     if counts := profile.counts:
         facts.append(["Instructions", f"{counts.instructions:,.0f}", f"from {counts.source}"])
         facts.append(["First-level cache misses", f"{counts.misses:,.0f}", f"from {counts.source}"])
@@ -200,7 +191,7 @@ def _limits(profile: Profile) -> Iterator[Block]:
 
 @drawing("svg")
 def _roofline(profile: Profile, roof: Roofline) -> tuple[Figure, str, str]:
-    intensity = profile.useful_operations / roof.bytes_per_sample
+    intensity = profile.intensity
     rates = {name: profile.useful_operations / seconds / 1e9 for name, seconds in profile.seconds.items()}
     reach = np.geomspace(
         min(intensity, roof.peak / roof.cache_bandwidth) / 4,
@@ -228,7 +219,7 @@ def _roofline(profile: Profile, roof: Roofline) -> tuple[Figure, str, str]:
     axes.set(
         xscale="log",
         yscale="log",
-        xlabel="useful operations for each byte that must be moved",
+        xlabel="useful operations for each byte of data",
         ylabel="useful GFLOP/s",
     )
     axes.set_ylim(
@@ -239,6 +230,7 @@ def _roofline(profile: Profile, roof: Roofline) -> tuple[Figure, str, str]:
     caption = (
         "A roofline, measured on this machine. "
         f"No code can rise above the peak of {number(roof.peak / 1e9)} GFLOP/s. "
-        "The slopes show the limit if each parameter is read and written once in every step."
+        "The slopes show the limit that reading each sample's inputs once sets: from the cache, "
+        "or from memory if the data does not fit there."
     )
     return figure, "roofline", caption

@@ -8,11 +8,13 @@ from dataclasses import dataclass
 from mlpbench.profiling.disassembly import Place
 from mlpbench.profiling.loops import CALL, FUSED, MULTIPLY, VECTOR_STORE, Loop
 from mlpbench.profiling.profile import Profile, Trial
+from mlpbench.record.rates import operations_per_sample
 
 MOST_FINDINGS = 5
-# A finding must promise this share of the time. Code that is near c-tuned is good, and needs a larger one.
-WORTHWHILE, WORTHWHILE_IF_GOOD = 0.08, 0.2
+# A finding must be about this share of the time. Code that is near c-tuned is good, and needs a larger one.
+WORTHWHILE, WORTHWHILE_IF_GOOD = 0.1, 0.4
 GOOD, BEST = 2.0, 1.2  # times c-tuned's time
+SKIPS_ZEROS = 1.25  # code that takes this many times as long when no input is zero
 # Curing the first kind reshapes the loops, so advice of the other kinds waits until then.
 COMES_BEFORE = {
     "not-optimised": ("scalar-loop", "zeros-multiplied", "no-arithmetic"),
@@ -28,7 +30,7 @@ ALLOCATOR = re.compile(
 class Finding:
     kind: str
     place: Place
-    share: float  # of the time, that following the advice might save
+    share: float  # of the time, measured in the code that the finding is about
     text: str
 
 
@@ -37,7 +39,7 @@ def findings(profile: Profile) -> list[Finding]:
     if not profile.lines or behind < BEST:
         return []
     least = WORTHWHILE_IF_GOOD if behind < GOOD else WORTHWHILE
-    rules = (
+    rules = (  # in the order in which to follow their advice
         _not_optimised,
         _strided,
         _zeros,
@@ -53,7 +55,8 @@ def findings(profile: Profile) -> list[Finding]:
     kinds = {each.kind for each in found}
     premature = {later for kind in kinds for later in COMES_BEFORE.get(kind, ())}
     found = [each for each in found if each.kind not in premature]
-    return sorted(found, key=lambda each: -each.share)[:MOST_FINDINGS]
+    # Findings that each cover over half of the time are about the same code, so they keep the rules' order.
+    return sorted(found, key=lambda each: -min(each.share, 0.5))[:MOST_FINDINGS]
 
 
 def _chosen(profile: Profile, wanted: Callable[[Loop], object]) -> tuple[list[Loop], float, str]:
@@ -65,22 +68,17 @@ def _chosen(profile: Profile, wanted: Callable[[Loop], object]) -> tuple[list[Lo
     return loops, share, f"{share:.0%} of the time{also} goes to"
 
 
-def _gain(trial: Trial) -> tuple[float, str]:
+def _gain(trial: Trial) -> str:
     assert trial.gain
     gain = trial.gain
     times = f"{gain.value:.2f}× faster [{gain.low:.2f}, {gain.high:.2f}]"
-    return 1 - 1 / gain.value, f"With {trial.option} it passes the check, and is {times}."
+    return f"With {trial.option} it passes the check, and is {times}."
 
 
 def _not_optimised(profile: Profile) -> Iterator[Finding]:
     if (trial := profile.trials.get("not-optimised")) and trial.is_faster:
-        saved, said = _gain(trial)
-        yield Finding(
-            "not-optimised",
-            next(iter(profile.lines)),
-            saved,
-            f"It is built without full optimisation. {said}",
-        )
+        text = f"All of it is built without full optimisation. {_gain(trial)}"
+        yield Finding("not-optimised", next(iter(profile.lines)), 1.0, text)
 
 
 def _strided(profile: Profile) -> Iterator[Finding]:
@@ -92,21 +90,20 @@ def _strided(profile: Profile) -> Iterator[Finding]:
             "turn. Each value then needs a cache line of its own, and no vector can hold its neighbours. "
             "Swap the loops, so that the innermost one walks along a row."
         )
-        yield Finding("strided-access", loops[0].place, 0.9 * share, text)
+        yield Finding("strided-access", loops[0].place, share, text)
 
 
 def _zeros(profile: Profile) -> Iterator[Finding]:
     loops, share, subject = _chosen(profile, lambda loop: loop.count(MULTIPLY))
-    if loops and (executed := profile.executed_operations) and executed > 1.5 * profile.useful_operations:
+    slowdown = profile.slowdown_without_zeros
+    has_many_zeros = operations_per_sample(profile.workload, 1) > 1.5 * profile.useful_operations
+    if loops and has_many_zeros and slowdown is not None and slowdown <= SKIPS_ZEROS:
         text = (
             f"{subject} products, and {1 - profile.density:.0%} of the inputs are zero. "
-            "With no zeros at all it takes "
-            f"{profile.slowdown_without_zeros:.2f}× as long, so it multiplies them too. "
+            f"With no zeros at all it takes {slowdown:.2f}× as long, so it multiplies them too. "
             "Skip an input's whole row of weights when that input is zero."
         )
-        yield Finding(
-            "zeros-multiplied", loops[0].place, share * (1 - profile.useful_operations / executed), text
-        )
+        yield Finding("zeros-multiplied", loops[0].place, share, text)
 
 
 def _calls(profile: Profile) -> Iterator[Finding]:
@@ -126,7 +123,7 @@ def _calls(profile: Profile) -> Iterator[Finding]:
         else:
             advice = "Keep its results, or write a version that the compiler can inline and vectorise."
         text = f"{share:.0%} of the time is inside calls to libraries, most of all to {callee} here. {advice}"
-        yield Finding("allocation" if is_allocation else "library-call", place, 0.9 * share, text)
+        yield Finding("allocation" if is_allocation else "library-call", place, share, text)
 
 
 def _is_scalar(loop: Loop) -> bool:
@@ -145,7 +142,7 @@ def _left_over(profile: Profile) -> Iterator[Finding]:
             f"{subject} starting a loop of vectors, and to the single values that are left over after it. "
             "Pad each row to a whole number of vectors, or make the longest loop the innermost."
         )
-        yield Finding("left-over", loops[0].place, 0.5 * share, text)
+        yield Finding("left-over", loops[0].place, share, text)
 
 
 def _scalar(profile: Profile) -> Iterator[Finding]:
@@ -157,9 +154,9 @@ def _scalar(profile: Profile) -> Iterator[Finding]:
     why = f" The compiler says: {loops[0].reason.rstrip('.')}." if loops[0].reason else ""
     advice = "Give the innermost loop independent turns: no running sum, no branch, no overlapping arrays."
     if (trial := profile.trials.get("scalar-loop")) and trial.is_faster:
-        advice += f" {_gain(trial)[1]}"
+        advice += f" {_gain(trial)}"
     text = f"{subject} arithmetic on single values, where a vector here holds {profile.widest_bits} bits."
-    yield Finding("scalar-loop", loops[0].place, 0.75 * share, f"{text}{why} {advice}")
+    yield Finding("scalar-loop", loops[0].place, share, f"{text}{why} {advice}")
 
 
 def _narrow(profile: Profile) -> Iterator[Finding]:
@@ -173,10 +170,9 @@ def _narrow(profile: Profile) -> Iterator[Finding]:
         text += " The loop also multiplies and adds in two instructions, where one could do both."
     if not (trial := profile.trials.get("narrow-vectors")):
         if loops[0].bits == 128:
-            yield Finding("narrow-vectors", loops[0].place, 0.4 * share, f"{text} Use its wider registers.")
+            yield Finding("narrow-vectors", loops[0].place, share, f"{text} Use its wider registers.")
     elif trial.is_faster:
-        saved, said = _gain(trial)
-        yield Finding("narrow-vectors", loops[0].place, saved, f"{text} {said}")
+        yield Finding("narrow-vectors", loops[0].place, share, f"{text} {_gain(trial)}")
 
 
 def _stored_sums(profile: Profile) -> Iterator[Finding]:
@@ -189,7 +185,7 @@ def _stored_sums(profile: Profile) -> Iterator[Finding]:
             "Keep several neighbouring sums in local variables, which stay in registers, while many terms "
             "are added to them. Then store them once."
         )
-        yield Finding("sums-in-memory", loops[0].place, 0.5 * share, text)
+        yield Finding("sums-in-memory", loops[0].place, share, text)
 
 
 def _moving_only(profile: Profile) -> Iterator[Finding]:
@@ -199,7 +195,7 @@ def _moving_only(profile: Profile) -> Iterator[Finding]:
             f"{subject} loops that test or move values, and compute nothing. "
             "Do that work once and keep its result, or do it a vector at a time."
         )
-        yield Finding("no-arithmetic", loops[0].place, 0.5 * share, text)
+        yield Finding("no-arithmetic", loops[0].place, share, text)
 
 
 def _interpreted(profile: Profile) -> Iterator[Finding]:

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from mlpbench.profiling.counting import Counts
 from mlpbench.profiling.disassembly import Instruction, Place
 from mlpbench.profiling.loops import Loop
 from mlpbench.record.estimates import Estimate
 from mlpbench.record.rates import operations_per_sample
 from mlpbench.workloads.workload import Workload
-
-SKIPS_ZEROS = 1.25  # code that takes this many times as long when no input is zero
 
 
 @dataclass(frozen=True)
@@ -59,11 +59,11 @@ class Profile:
         return operations_per_sample(self.workload, self.density)
 
     @property
-    def executed_operations(self) -> float | None:
-        """Inferred from whether zeros make it faster."""
-        if self.density == 1:
-            return self.useful_operations
-        if self.slowdown_without_zeros is None:
-            return None
-        skips = self.slowdown_without_zeros > SKIPS_ZEROS
-        return self.useful_operations if skips else operations_per_sample(self.workload, 1)
+    def intensity(self) -> float:
+        """Useful operations for each byte that any code must move: a sample's inputs and its outputs.
+
+        The parameters do not count. Code can leave out the weights of inputs that are zero, and can serve
+        several steps in one pass over the others, as c-tuned does.
+        """
+        net = self.workload.network
+        return self.useful_operations / ((net.sizes[0] + net.sizes[-1]) * np.dtype(net.dtype).itemsize)
