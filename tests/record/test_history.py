@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import io
 import json
 import math
 import os
@@ -13,6 +14,7 @@ from pathlib import Path
 
 import pytest
 from browser import opened
+from PIL import Image
 
 from mlpbench.record import history, site
 from mlpbench.runs import environment
@@ -128,6 +130,21 @@ def test_a_fall_in_accuracy_is_a_regression_and_a_rise_is_not(repository):
     ]
 
 
+def test_a_few_pages_of_memory_are_no_regression(repository):
+    for sizes in ((8192, 2**20), (16384, 2**23)):
+        commit()
+        run = invented_run({"xor": {"steady": 1, "grows": 1}})
+        for row, size in zip(run.rows, sizes, strict=True):
+            row.memory_bytes = size
+        filed(run)
+    asv("publish")
+    assert [each[0] for each in on_site("regressions.json")["regressions"]] == [
+        "memory.xor.track_peak('grows')"
+    ]
+    feed = Path("results/site/regressions.xml").read_text()
+    assert "grows" in feed and "steady" not in feed
+
+
 def test_runs_made_on_a_branch_outlive_its_merge(repository):
     commit()
     filed(invented_run({"xor": {"numpy": 1}}))
@@ -212,6 +229,8 @@ def test_without_its_scripts_the_site_keeps_its_links_and_says_so(tmp_path, monk
     pages = Path(importlib.util.find_spec("asv").origin).with_name("www")
     folder = Path(shutil.copytree(pages, "site"))
     (folder / "index.json").write_text('{"benchmarks": {}}')
+    (folder / "regressions.json").write_text('{"regressions": []}')
+    (folder / "regressions.xml").write_text("<feed/>")
     if npm:
         Path("npm").write_text(f"#!/bin/sh\n{npm}\n")
         Path("npm").chmod(0o755)
@@ -220,9 +239,13 @@ def test_without_its_scripts_the_site_keeps_its_links_and_says_so(tmp_path, monk
 
     message = site.finish(folder)
     assert "needs the web" in message and reason in message
-    assert (folder / "index.html").read_text() == (pages / "index.html").read_text()
+    links = [site.LINK_TO_THE_WEB.findall((each / "index.html").read_text()) for each in (folder, pages)]
+    assert links[0] == links[1] != []
     assert not Path("cache").exists()
-    assert all((pages / "graphdisplay.js").read_text().count(piece) == 1 for piece in site.GRAPH_CHANGES)
+    for name, changes in site.CHANGES.items():
+        assert changes.keys() & site.COMMIT_LINKS or all(
+            (pages / name).read_text().count(piece) == 1 for piece in changes
+        )
 
 
 @pytest.fixture
@@ -273,7 +296,32 @@ def test_two_commits_give_a_graph_with_lines_without_the_web(own_npm_settings, r
         for screen in ("Benchmark list", "Regressions"):
             page.get_by_role("link", name=screen).click()
             page.get_by_role("link", name="'9.c'").first.wait_for()
+            assert page.locator("td a:not([href]):visible").count()  # a commit has no page to lead to
+            assert not page.locator("td a[href^='#']:not([href*='xor']):visible").count()
         assert troubles == []
+
+
+# Whether a thumbnail has any colour in it. Its frame is grey.
+IS_DRAWN = """() => {
+    const canvas = document.querySelector('.benchmark-plot canvas');
+    const pixels = canvas?.getContext('2d').getImageData(0, 0, canvas.width, canvas.height).data ?? [];
+    return pixels.some((red, at) => at % 4 == 0 && Math.abs(red - pixels[at + 2]) > 50);
+}"""
+
+
+@pytest.mark.slow
+@needs("chromium", "npm")
+def test_one_commit_shows_on_a_phone_in_the_dark(own_npm_settings, repository, served):
+    commit()
+    filed(invented_run({"xor": {"numpy": 1}}))
+    shell(sys.executable, "-m", "asv", "publish", env=own_npm_settings)
+    with opened(served, served, width=390, is_mobile=True, color_scheme="dark") as (page, troubles):
+        page.wait_for_function(IS_DRAWN)
+        assert max(Image.open(io.BytesIO(page.screenshot())).convert("RGB").getpixel((2, 700))) < 50
+        page.locator("a[href^='#training.xor'] canvas").last.click()
+        page.wait_for_function(HEIGHTS)
+        assert page.locator("#main-graph").bounding_box()["width"] > 300
+        assert page.evaluate("document.documentElement.scrollWidth") == 390 and troubles == []
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""Finishes the site that asv builds, so that it works without the web and opens on a useful scale."""
+"""Finishes the site that asv builds, so that it works without the web, on a phone, and with one commit."""
 
 import hashlib
 import json
@@ -9,12 +9,15 @@ import tarfile
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from xml.etree import ElementTree
 
 from mlpbench.errors import InputError
 from mlpbench.files import cache_folder, write_atomically
 from mlpbench.record import lines
 
 NPM_SECONDS = 120
+MEMORY_NOISE = 2**20  # bytes; a process's peak moves by some pages from one run to the next
+ATOM = "http://www.w3.org/2005/Atom"
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,9 @@ PACKAGES = (
     ),
 )
 
-# Each key is a piece of asv's graphdisplay.js, and its value takes its place.
+HAS_COMMIT_PAGES = "$.asv.main_json.show_commit_url !== '#'"
+
+# Each key is a piece of one of asv's files, and its value takes its place.
 GRAPH_CHANGES = {
     # On a linear axis, all but the slowest line lie on zero. An error rate can be zero, so it stays linear.
     "if (params['y-axis-scale']) {": f"""
@@ -99,6 +104,30 @@ GRAPH_CHANGES = {
         return "10" + (""",
     # The user's own files come after the built-ins, and would be the ones to be left out.
     "max_curves = 8": "max_curves = 24",
+    "if (previous_hash !== commit_hash) {": f"if (previous_hash !== commit_hash && {HAS_COMMIT_PAGES}) {{",
+}
+# Without a show_commit_url, asv links a commit to a page of its own that does not exist.
+COMMIT_LINKS = {
+    f".attr('href', {address})": f".attr('href', {HAS_COMMIT_PAGES} ? {address} : null)"
+    for address in ("commit_url", "$.asv.main_json.show_commit_url + commit_2")
+}
+CHANGES = {
+    "graphdisplay.js": GRAPH_CHANGES,
+    "regressions.js": COMMIT_LINKS,
+    "summarylist.js": COMMIT_LINKS,
+    "summarygrid.js": {
+        # A line needs two commits, so a thumbnail of one would be blank.
+        "shadowSize: 0": "shadowSize: 0, points: {show: data.length < 30, fillColor: false, fill: 1}",
+        # Those further down would stay blank until the page is scrolled.
+        "(element.offset().top <= $(window).height() + $(window).scrollTop()) &&": "",
+        # A line that hardly changes would lie on the top border.
+        "min: 0": "min: 0, autoscaleMargin: 0.25",
+    },
+    "index.html": {
+        "</head>": """  <meta name="viewport" content="width=device-width, initial-scale=1">
+    <link href="site.css" rel="stylesheet" type="text/css"/>
+  </head>"""
+    },
 }
 LINK_TO_THE_WEB = re.compile(
     r'(?P<attribute>src|href)="https://[^"]*/(?P<name>[^"/]+)" integrity="[^"]*" crossorigin="\w*"'
@@ -107,8 +136,9 @@ LINK_TO_THE_WEB = re.compile(
 
 def finish(site: Path) -> str:
     """Returns what to tell the user."""
-    _change_the_graphs(site / "graphdisplay.js")
+    _change_the_pages(site)
     _leave_out_the_unmeasured(site)
+    _leave_out_memory_noise(site)
     try:
         _fetch([package for package in PACKAGES if not package.is_in(package.archive)])
     except InputError as reason:
@@ -128,11 +158,33 @@ def finish(site: Path) -> str:
     return f"The site is in {site}, and works without the web. `asv preview` serves it."
 
 
-def _change_the_graphs(script: Path) -> None:
-    text = script.read_text(encoding="utf-8")
-    for old, new in GRAPH_CHANGES.items():
-        text = text.replace(old, new)
-    script.write_text(text, encoding="utf-8")
+def _change_the_pages(site: Path) -> None:
+    shutil.copyfile(Path(__file__).with_name("site.css"), site / "site.css")
+    for name, changes in CHANGES.items():
+        text = (site / name).read_text(encoding="utf-8")
+        for old, new in changes.items():
+            text = text.replace(old, new)
+        (site / name).write_text(text, encoding="utf-8")
+
+
+def _leave_out_memory_noise(site: Path) -> None:
+    """asv's threshold is relative, so it takes 8 KB more for a regression in code that needs next to none."""
+    file, feed_file = site / "regressions.json", site / "regressions.xml"
+    regressions = json.loads(file.read_text(encoding="utf-8"))["regressions"]
+    noise = [
+        (name, graph)
+        for name, graph, _, _, latest, best, _ in regressions
+        if name.startswith(f"{lines.MEMORY.module}.") and latest - best < MEMORY_NOISE
+    ]
+    kept = [regression for regression in regressions if tuple(regression[:2]) not in noise]
+    file.write_text(json.dumps({"regressions": kept}), encoding="utf-8")
+
+    feed, gone = ElementTree.parse(feed_file), {name for name, _ in noise} - {name for name, *_ in kept}
+    for entry in feed.findall(f"{{{ATOM}}}entry"):
+        if entry.findtext(f"{{{ATOM}}}title", "").endswith(tuple(gone)):
+            feed.getroot().remove(entry)
+    ElementTree.register_namespace("", ATOM)
+    feed.write(feed_file, encoding="utf-8", xml_declaration=True)
 
 
 def _leave_out_the_unmeasured(site: Path) -> None:
