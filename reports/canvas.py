@@ -1,14 +1,17 @@
 """Matplotlib, set up once: no screen, no files outside the cache, and names that stay text."""
 
+import base64
 import io
 import logging
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import wraps
+from pathlib import Path
 from typing import ParamSpec
 
-from mlpbench.files import cache_folder
+from mlpbench.files import cache_folder, write_atomically
 
 os.environ["MPLCONFIGDIR"] = str(cache_folder() / "matplotlib")  # read on import
 os.environ["MPLBACKEND"] = "agg"
@@ -17,10 +20,10 @@ logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)
 import matplotlib as mpl
 from matplotlib import colormaps
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
 
-from mlpbench.reports.document import Picture
-
-__all__ = ["Figure", "colormaps", "drawing"]
+__all__ = ["Figure", "Picture", "colormaps", "drawing", "text_width", "write_pictures"]
 
 STYLE = {
     "font.size": 10,
@@ -33,10 +36,38 @@ STYLE = {
     "axes.axisbelow": True,
     "grid.color": "#e2e2e2",
     "legend.frameon": False,
-    "figure.constrained_layout.use": True,
 }
 
+MEDIA_TYPES = {"svg": "image/svg+xml", "png": "image/png"}
+
 Arguments = ParamSpec("Arguments")
+
+
+@dataclass(frozen=True)
+class Picture:
+    stem: str
+    caption: str
+    files: dict[str, bytes]  # by suffix; a page embeds the first
+
+    @property
+    def suffix(self) -> str:
+        return next(iter(self.files))
+
+    @property
+    def data_url(self) -> str:
+        return f"data:{MEDIA_TYPES[self.suffix]};base64,{base64.b64encode(self.files[self.suffix]).decode()}"
+
+
+def write_pictures(folder: Path, pictures: Iterable[Picture]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for picture in pictures:
+        for suffix, content in picture.files.items():
+            write_atomically(folder / f"{picture.stem}.{suffix}", content)
+
+
+def text_width(text: str, size: float) -> float:
+    """In inches."""
+    return text_to_path.get_text_width_height_descent(text, FontProperties(size=size), ismath=False)[0] / 72
 
 
 def drawing(
@@ -55,7 +86,7 @@ def drawing(
                     content = io.BytesIO()
                     metadata = dict.fromkeys(["Date", "Creator"] if suffix == "svg" else ["Software"])
                     figure.savefig(content, format=suffix, dpi=130, metadata=metadata)
-                    figure.set_layout_engine("none")  # laid out once, for all formats
+                    figure.set_layout_engine(None)  # laid out once, for all formats
                     files[suffix] = content.getvalue()
             return Picture(stem, caption, files)
 

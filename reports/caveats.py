@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 from mlpbench.impls.registry import BUILT_IN
 from mlpbench.record.estimates import CONFIDENCE, MIN_ROUNDS
+from mlpbench.record.rates import useful_rate
 from mlpbench.record.schema import Run
 from mlpbench.record.standings import Standings
-from mlpbench.reports.findings import median_interval_width, same_machine_code, spoken
-from mlpbench.reports.units import counted, listed, number, times
+from mlpbench.reports.findings import same_machine_code
+from mlpbench.reports.units import counted, listed, number, share_of, some_of, spoken, times
 
 WIDE_INTERVAL = 0.1
-BUSY = 0.1  # the share of the timed calls' time that went to other programs
-MOST_NAMED = 3
+BUSY = 0.1  # the share of the timed work's time that went to other programs
 
 
 def warnings(run: Run) -> Iterator[str]:
@@ -23,21 +23,76 @@ def warnings(run: Run) -> Iterator[str]:
 def doubts(run: Run) -> Iterator[str]:
     """The warnings that bear on the figures."""
     yield from _too_few_rounds(run)
+    yield from _missed_precision(run)
     yield from _noise(run)
+    yield from _above_the_peak(run)
     yield from _different_builds(run)
     yield from _setting(run)
 
 
+def median_interval_width(run: Run) -> float | None:
+    tables = [Standings(run, name) for name in run.plan.main_workloads]
+    widths = [table.width(impl) for table, impl in _with_intervals(run, tables)]
+    return statistics.median(widths) if widths else None
+
+
+def precision_reached(run: Run) -> str:
+    """Why the measuring ended, if it was for the best of reasons."""
+    precise = _is_precise(run)
+    if run.plan.precision is None or not precise or not all(precise) or any(_too_few_rounds(run)):
+        return ""
+    return f"Measuring stopped because every interval was at most {run.plan.precision * 100:g}% wide."
+
+
+def _with_intervals(run: Run, tables: list[Standings]) -> list[tuple[Standings, str]]:
+    """The rows that --precision is about. The baseline's speed against itself says nothing."""
+    return [
+        (table, impl)
+        for table in tables
+        for impl in table.rows
+        if table.time(impl).has_interval and (impl != run.plan.baseline or len(table.rows) == 1)
+    ]
+
+
+def _is_precise(run: Run) -> list[bool]:
+    tables = [Standings(run, workload.name) for workload in run.plan.workloads]
+    return [table.is_precise(impl) for table, impl in _with_intervals(run, tables)]
+
+
 def _too_few_rounds(run: Run) -> Iterator[str]:
     if not run.finished:
+        yield "This run was stopped before its end. The command mlpbench run --resume completes it."
+    tables = [Standings(run, workload.name) for workload in run.plan.workloads]
+    lacking = [not table.time(impl).has_interval for table in tables for impl in table.rows]
+    if any(lacking):
+        which = "any time" if all(lacking) else share_of(sum(lacking), len(lacking), "time")
         yield (
-            f"This run stopped after {counted(len(run.rounds), 'round')}. "
-            "The command mlpbench run --resume completes it."
+            f"There were too few rounds to give {which} an interval. "
+            f"Without one, no two are ranked apart. A new run gives intervals from {MIN_ROUNDS} rounds on."
         )
-    if 0 < len(run.rounds) < MIN_ROUNDS:
+
+
+def _missed_precision(run: Run) -> Iterator[str]:
+    precise = _is_precise(run)
+    if run.plan.precision is not None and run.finished and not all(precise):
         yield (
-            f"A 95% interval needs {MIN_ROUNDS} rounds, and this run has {len(run.rounds)}. "
-            "None is given, and no two are ranked apart."
+            f"The precision aimed at was missed: measuring ended with "
+            f"{share_of(precise.count(False), len(precise), 'interval')} "
+            f"wider than {run.plan.precision * 100:g}%. --rounds measures for longer."
+        )
+
+
+def _above_the_peak(run: Run) -> Iterator[str]:
+    above = []
+    for workload in run.plan.workloads:
+        standings, peak = Standings(run, workload.name), run.peak_flops.get(workload.network.dtype)
+        for impl in standings.rows:
+            if peak and useful_rate(run, workload.name, standings.time(impl).value) > peak * run.plan.threads:
+                above.append(f"{impl} on {spoken(workload.name)}")
+    if above:
+        yield (
+            f"The arithmetic of {some_of(above)} ran faster than this machine's measured peak. "
+            "The result was right, so either the code avoids some of the work, or a measurement is off."
         )
 
 
@@ -59,16 +114,16 @@ def _noise(run: Run) -> Iterator[str]:
                 f"yet c-asm measured {listed(apart)}. "
                 "Chance does that in at most one run in 20. Distrust differences of that size."
             )
-    if (width := median_interval_width(run)) and width > max(WIDE_INTERVAL, 1.5 * (plan.precision or 0)):
+    # A run that aimed at a precision is judged by that aim.
+    if plan.precision is None and (width := median_interval_width(run)) and width > WIDE_INTERVAL:
         yield (
             f"The machine was noisy: the median interval is {width:.0%} wide. More --rounds would narrow it."
         )
     waits = [reading.waited for row in run.rows for reading in row.rounds]
     if waits and (waited := statistics.fmean(waits)) > BUSY:
         yield (
-            f"The machine was busy: other programs held the core for {waited:.0%} of the timed calls. "
-            "That time is "
-            "left out, but such programs also take cache and memory, "
+            f"The machine was busy: other programs held the core for {waited:.0%} of the time. "
+            "That time is left out, but such programs also take cache and memory, "
             "which slows some code more than other code."
         )
     elif run.load_before > cores - plan.threads + 0.5:
@@ -96,11 +151,10 @@ def _different_builds(run: Run) -> Iterator[str]:
             if described := [change for change, applies in changes.items() if applies]:
                 differing.setdefault(listed(described), []).append(impl)
     for difference, impls in differing.items():
-        names = listed(impls) if len(impls) <= MOST_NAMED else counted(len(impls), "implementation")
         verb = "was" if len(impls) == 1 else "were"
         yield (
             f"Different builds: unlike the baseline {run.plan.baseline}, "
-            f"{names} {verb} built {difference}. The speed-up includes the effect of that."
+            f"{some_of(impls)} {verb} built {difference}. The speed-up includes the effect of that."
         )
 
 
@@ -112,11 +166,13 @@ def _setting(run: Run) -> Iterator[str]:
             f"The environment sets {setting}, which can hold a library to a slower kernel. "
             "Unset it for a fair comparison."
         )
-    if over := list(dict.fromkeys(row.impl for row in run.rows if row.busy_cores > plan.threads + 0.3)):
-        yield f"{listed(over)} kept more than {counted(plan.threads, 'core')} busy."
-    if run.rounds and (
-        lacking := [w.name for w in plan.workloads if plan.baseline not in run.timed_rows(w.name)]
-    ):
+    if cores := [row.cores for row in run.rows if row.timed and 0 < row.cores < plan.threads]:
+        yield (
+            f"The {plan.threads} threads had only {counted(min(cores), 'physical core')} between them. "
+            "Threads that share a core gain less than they would with one each."
+        )
+    timed = [workload.name for workload in plan.workloads if run.timed_rows(workload.name)]
+    if lacking := [spoken(name) for name in timed if plan.baseline not in run.timed_rows(name)]:
         yield (
             f"The baseline {plan.baseline} has no time on {listed(lacking)}, so there are no speed-ups there."
         )

@@ -1,17 +1,18 @@
-"""A run's charts. Scales are logarithmic, and an implementation has one colour throughout."""
+"""A run's charts. An implementation has one colour throughout, and one with no time is named, with why."""
 
 import math
+import textwrap
 from collections import Counter
 from typing import Any
 
 import numpy as np
 
+from mlpbench.errors import FAULTS
 from mlpbench.files import file_stem
 from mlpbench.record.schema import Run
-from mlpbench.record.standings import Standings
-from mlpbench.reports import units
-from mlpbench.reports.canvas import Figure, drawing
-from mlpbench.reports.cells import why_untimed
+from mlpbench.reports import columns, findings, units
+from mlpbench.reports.canvas import Figure, Picture, drawing, text_width
+from mlpbench.reports.columns import Results
 
 # Okabe and Ito's palette for colour-blind readers, and three more. The markers tell them apart in grey.
 STYLES = {
@@ -29,8 +30,29 @@ STYLES = {
 MORE_COLOURS = ("#8c564b", "#17becf", "#e7298a", "#66a61e", "#393b79", "#a55194", "#bd9e39", "#843c39")
 WIDTH = 6.4  # inches: still legible when a phone shrinks it
 LONGEST_LABEL = 34
-MOST_IN_OVERVIEW = 12  # implementations
-FAINT = "#667080"
+MOST_IN_OVERVIEW, MOST_TIMED, MOST_UNTIMED = 12, 24, 6  # implementations; the tables have them all
+WIDEST_LINEAR = 20  # the slowest over the fastest; beyond it, a linear scale would leave slivers
+CAPTION_CHARACTERS = 112
+HEADING_BOX = {"color": "white", "pad": 2}  # keeps the grid out of the words
+FAINT, BAD = "#667080", "#b3261e"
+
+
+def of_run(run: Run, results: Results) -> dict[str, Picture]:
+    """By the names that the template asks for."""
+    pictures, timed = {}, findings.timed_workloads(run)
+    if compared := [
+        name for name in timed if run.plan.baseline in run.timed_rows(name) and len(results[name]) > 1
+    ]:
+        pictures["overview"] = overview(run, {name: results[name] for name in compared})
+    for name in timed:
+        pictures[f"time on {name}"] = times(run, name, results[name])
+    for kind, points in run.plan.sweeps.items():
+        if any(map(run.timed_rows, points.values())):
+            pictures[f"{kind} sweep"] = sweep(run, kind, results)
+    for name in findings.raced_workloads(run):
+        if any(len(attempt.curve) > 1 for row in run.timed_rows(name).values() for attempt in row.attempts):
+            pictures[f"race on {name}"] = race(run, name, results[name])
+    return pictures
 
 
 def style(run: Run, impl: str) -> dict[str, Any]:
@@ -67,172 +89,241 @@ def _seconds(value: float) -> str:
     return units.duration(value, 1) if value < 60 else f"{value:,.0f} s"
 
 
-def _legend(figure: Figure, handles: dict[str, Any]) -> None:
-    columns = max(1, min(5, 60 // (max(len(label(name)) for name in handles) + 5)))
-    figure.legend(
-        list(handles.values()),
-        list(map(label, handles)),
-        loc="outside lower center",
-        ncols=columns,
-        handletextpad=0.2,
+def _write(axes: Any, text: str, x: float, y: float, gap: float, **options: Any) -> None:
+    """To the right of a point, or to its left if the gap is negative."""
+    options = {"fontsize": 9, "va": "center_baseline", "ha": "left" if gap > 0 else "right"} | options
+    axes.annotate(text, (x, y), (gap, 0), textcoords="offset points", annotation_clip=False, **options)
+
+
+def _margin(names: list[str]) -> float:
+    """Inches for the names of the rows. Matplotlib's own layout would take longer than all the drawing."""
+    return 0.15 + max(text_width(label(name), 9) for name in names)
+
+
+def _ladder(names: list[str], above: float, below: float) -> tuple[Figure, Any]:
+    """A chart with a row for each name, from the top down, and so many inches above and below."""
+    height, left = above + 0.27 * len(names) + below, _margin(names) / WIDTH
+    figure = Figure((WIDTH, height))
+    axes = figure.add_axes((left, below / height, 0.97 - left, 1 - (above + below) / height))
+    axes.set(ylim=(len(names) - 0.4, -0.6), yticks=[])
+    for place, name in enumerate(names):
+        _write(axes, label(name), 0, place, -5, xycoords=axes.get_yaxis_transform())
+    return figure, axes
+
+
+def _shown(rows: dict[str, Any]) -> tuple[list[Any], str]:
+    """The rows that a chart has room for, and a count of the others, in a sentence."""
+    timed, untimed = ([row for row in rows.values() if row.timed == kind] for kind in (True, False))
+    others = Counter(
+        "slower" if row.timed else columns.why_untimed(row).text
+        for row in timed[MOST_TIMED:] + untimed[MOST_UNTIMED:]
     )
+    counts = ", ".join(f"{count:,} {words}" for words, count in others.items())
+    return timed[:MOST_TIMED] + untimed[:MOST_UNTIMED], f"Only in the table: {counts}." if others else ""
+
+
+def _write_why_untimed(axes: Any, row: Any, x: float, place: int, **options: Any) -> None:
+    colour = BAD if row.status in FAULTS else FAINT
+    _write(axes, columns.why_untimed(row).text, x, place, 4, color=colour, **options)
+
+
+def _bar_style(run: Run, impl: str, is_projected: bool) -> dict[str, Any]:
+    return {"height": 0.7, "color": style(run, impl)["color"], "alpha": 0.45 if is_projected else 1}
 
 
 @drawing("svg", "png")
-def overview(run: Run, workloads: list[str]) -> tuple[Figure, str, str]:
+def overview(run: Run, results: Results) -> tuple[Figure, str, str]:
     """A panel for each workload. All share their rows and their scale."""
-    baseline, tables = run.plan.baseline, [Standings(run, name) for name in workloads]
-    timed = _own_files_then_fastest(run, tables)
-    impls = timed[:MOST_IN_OVERVIEW]
-    gains = [gain for table in tables for impl in impls if (gain := table.speedup(impl, baseline))]
-    reach = max(1.3, *(max(gain.value, 1 / gain.value) for gain in gains)) ** 1.12
-    longest = max(len(label(impl)) for impl in impls)
-    columns = min(len(workloads), 2 if len(workloads) == 4 or longest > 14 else 3)
-    rows = math.ceil(len(workloads) / columns)
-    figure = Figure((WIDTH, 0.3 + rows * (0.35 + (0.27 if rows == 1 else 0.19) * len(impls))))
-    panels = list(figure.subplots(rows, columns, sharey=True, squeeze=False).flat)
-    for axes, workload in zip(panels, workloads, strict=False):
-        _speed_bars(axes, run, workload, impls)
-        axes.set(xscale="log", xlim=(1 / reach, reach), ylim=(len(impls) - 0.4, -0.6), facecolor="#f4f6f9")
-        axes.set_yticks(range(len(impls)), map(label, impls), fontsize=9)
-        axes.xaxis.set_visible(False)
-        axes.tick_params(length=0)
+    everyone = _own_files_then_fastest(run, results)
+    impls = everyone[:MOST_IN_OVERVIEW]
+    gains = [row.speedup for row in columns.every_row(results) if row.timed and row.impl in impls]
+    reach = 1.12 * max([0.1, *np.abs(np.log10(gains))])
+    across = min(len(results), 2 if len(results) == 4 or _margin(impls) > 1.2 else 3)
+    down, panel_height = math.ceil(len(results) / across), 0.21 * len(impls) + 0.05
+    figure = Figure((WIDTH, height := 0.35 + down * (panel_height + 0.33)))
+    grid = {"left": _margin(impls) / WIDTH, "right": 0.99, "top": 1 - 0.6 / height, "bottom": 0.08 / height}
+    cells = figure.add_gridspec(down, across, wspace=0.06, hspace=0.33 / panel_height, **grid)
+    for number, (workload, rows) in enumerate(results.items()):
+        axes = figure.add_subplot(cells[number], facecolor="#f4f6f9", xticks=[], yticks=[])
+        axes.set(xlim=(-reach, reach), ylim=(len(impls) - 0.4, -0.6))
+        axes.set_title(label(workload), fontsize=9.5, pad=4, y=1)
         axes.spines[:].set_visible(False)
-    for axes in panels[len(workloads) :]:
-        axes.remove()
-    figure.suptitle(f"Speed against {label(baseline)}", fontsize=10.5, fontweight="bold")
+        axes.axvline(0, color=FAINT, linewidth=1)
+        for place, impl in enumerate(impls):
+            if number % across == 0:
+                _write(axes, label(impl), -reach, place, -5)
+            if impl in rows:
+                _speed_bar(axes, run, rows[impl], place)
+    baseline = run.plan.baseline
+    figure.suptitle(f"Speed against {label(baseline)}", y=1 - 0.08 / height, fontsize=10.5, fontweight="bold")
     caption = (
         f"The upright line is {baseline}. Bars to its right are faster, and bars to its left are slower, "
         "on a logarithmic scale. Thin strokes are 95% intervals."
     )
-    if len(impls) < len(timed):
-        caption += f" The tables also have the other {len(timed) - len(impls):,}."
+    if any(row.projected for row in columns.every_row(results)):
+        figure.text(0.99, 1 - 0.2 / height, "Pale, with *: projected", ha="right", fontsize=8, color=FAINT)
+    if others := everyone[MOST_IN_OVERVIEW:]:
+        failed = {row.impl for row in run.rows if row.status in FAULTS}.intersection(others)
+        caption += f" The tables also have {len(others):,} more"
+        caption += f", of which {len(failed):,} failed." if failed else "."
     return figure, "overview", caption
 
 
-def _own_files_then_fastest(run: Run, tables: list[Standings]) -> list[str]:
-    """Without the baseline. Speed is judged by the mean of the places, in which no time comes last."""
+def _own_files_then_fastest(run: Run, results: Results) -> list[str]:
+    """Without the baseline. Speed is judged by the sum of the places, in which no time comes last."""
     beaten: Counter[str] = Counter()
-    for table in tables:
-        beaten.update({impl: len(table.rows) - place for place, impl in enumerate(table.ranks())})
+    for rows in results.values():
+        beaten.update(
+            {impl: row.timed * (len(rows) - place) for place, (impl, row) in enumerate(rows.items())}
+        )
     del beaten[run.plan.baseline]
-    files = {contender.name for contender in run.plan.impls if contender.is_file}
+    files = set(findings.own_files(run))
     return sorted(beaten, key=lambda impl: (impl not in files, -beaten[impl]))
 
 
-def _speed_bars(axes: Any, run: Run, workload: str, impls: list[str]) -> None:
-    standings = Standings(run, workload)
-    untimed = {row.impl: why_untimed(row).text for row in run.rows if row.workload == workload}
-    for place, impl in enumerate(impls):
-        words, colour, is_ahead = untimed.get(impl, ""), FAINT, False
-        if gain := standings.speedup(impl, run.plan.baseline):
-            axes.barh(place, gain.value - 1, 0.68, left=1, color=style(run, impl)["color"])
-            axes.plot([gain.low, gain.high], [place, place], color="black", linewidth=1)
-            words, is_ahead = gain.verdict(run.plan.margin), gain.value >= 1
-            if words in ("faster", "slower"):
-                words, colour = units.times(gain.value), "black"
-            elif not gain.has_interval:
-                words = f"{units.times(gain.value)}?"
-        # The words go on the side of the line that the bar leaves free.
-        axes.annotate(
-            words,
-            (1, place),
-            (-3 if is_ahead else 3, 0),
-            textcoords="offset points",
-            ha="right" if is_ahead else "left",
-            va="center_baseline",
-            fontsize=8,
-            color=colour,
-            in_layout=False,
-        )
-    axes.axvline(1, color=FAINT, linewidth=1)
-    axes.set_title(label(workload), fontsize=9.5, pad=4)
+def _speed_bar(axes: Any, run: Run, row: Any, place: int) -> None:
+    if not (gain := columns.speedup(row)):
+        return _write_why_untimed(axes, row, 0, place, fontsize=8)
+    is_projected, words = isinstance(gain, units.Projected), str(gain.verdict(run.plan.margin))
+    axes.barh(place, math.log10(gain.value), **_bar_style(run, row.impl, is_projected))
+    axes.plot(np.log10([gain.low, gain.high]), [place, place], color="black", linewidth=1)
+    colour = FAINT
+    if words in ("faster", "slower"):
+        words, colour = units.times(gain.value), "black"
+    elif not gain.has_interval:
+        words = f"{units.times(gain.value)}?"
+    # The words go on the side of the line that the bar leaves free.
+    _write(axes, words + "*" * is_projected, 0, place, -3 if gain.value >= 1 else 3, fontsize=8, color=colour)
+    return None
 
 
 @drawing("svg", "png")
-def times(run: Run, workload: str) -> tuple[Figure, str, str]:
-    standings = Standings(run, workload)
-    order = list(standings.ranks())
-    figure = Figure((WIDTH, 0.9 + 0.3 * len(order)))
-    axes, every_call = figure.subplots(), []
-    for place, impl in enumerate(order):
-        time, calls = standings.time(impl), standings.rows[impl].times
-        colour = style(run, impl)["color"]
-        axes.plot(calls, np.full(len(calls), place + 0.3), "|", color=colour, alpha=0.35, markersize=4)
-        axes.plot([time.low, time.high], [place, place], color=colour, linewidth=2)
-        axes.plot(time.value, place, markersize=6, **style(run, impl))
-        end = time.high if time.has_interval else time.value
-        axes.annotate(
-            units.duration(time.value),
-            (end, place),
-            (8, 0),
-            textcoords="offset points",
-            va="center",
-            fontsize=9,
-        )
-        every_call += [*calls, time.value]
-    axes.set_xscale("log")
-    axes.set(xlim=log_axis(axes.xaxis, every_call, _seconds, room_after=0.16), ylim=(len(order) - 0.4, -0.6))
-    axes.set_yticks(range(len(order)), map(label, order))
-    axes.set_xlabel(f"{label(workload)}: time per sample (left is faster)")
+def times(run: Run, workload: str, rows: dict[str, Any]) -> tuple[Figure, str, str]:
+    (shown, others), stored = _shown(rows), run.timed_rows(workload)
+    figure, axes = _ladder([row.impl for row in shown], above=0.25 if others else 0.05, below=0.55)
+    drawn = []
+    for place, row in enumerate(shown):
+        if not row.timed:
+            _write_why_untimed(axes, row, 0, place, xycoords=axes.get_yaxis_transform())
+            continue
+        rounds, marks = stored[row.impl].times, style(run, row.impl)
+        axes.plot(rounds, [place + 0.32] * len(rounds), "|", color=marks["color"], alpha=0.5, markersize=4)
+        axes.plot([row.seconds_low, row.seconds_high], [place, place], color=marks["color"], linewidth=2)
+        axes.plot(row.seconds_per_sample, place, fillstyle="none" if row.projected else "full", **marks)
+        ends = [row.seconds_per_sample, *np.nan_to_num([row.seconds_low, row.seconds_high], nan=rounds[0])]
+        _write(axes, str(columns.time(row)), max(*ends, *rounds), place, 8)
+        drawn += [*rounds, *ends]
+    room = 0.38 if any(row.projected for row in shown) else 0.16
+    axes.set(xscale="log", xlabel=f"{label(workload)}: time per sample (left is faster)")
+    axes.set_xlim(log_axis(axes.xaxis, drawn, _seconds, room))
+    axes.set_title(others, loc="right", fontsize=8, color=FAINT, y=1)
     caption = "The time per sample, with its 95% interval. Each tick beneath is one round."
+    if run.plan.method == "turns":
+        caption += " The time is the baseline's divided by the speed-up, so it can lie off their middle."
     return figure, f"time-{file_stem(workload)}", caption
 
 
 @drawing("svg", "png")
-def sweep(run: Run, kind: str) -> tuple[Figure, str, str]:
-    points = {value: Standings(run, name) for value, name in run.plan.sweeps[kind].items()}
-    figure = Figure((WIDTH, 4))
-    axes, handles, values = figure.subplots(), {}, []
-    for impl in run.builds:
-        found = {value: standings.time(impl) for value, standings in points.items() if impl in standings.rows}
-        if found:
-            middle, low, high = (
-                [getattr(time, key) for time in found.values()] for key in ("value", "low", "high")
+def bars(run: Run, results: Results, title: str) -> tuple[Figure, str, str]:
+    """For a post. Each time is a multiple of its workload's shortest, so that one scale serves all."""
+    lines: list[tuple[str, Any, float]] = []  # a heading, or else a row and its workload's shortest time
+    for name in findings.timed_workloads(run):
+        (shown, others), definition = _shown(results[name]), run.workload(name)
+        batch = f"batch {definition.training.batch_size}" if definition.training else "forward pass"
+        lines.append((f"{label(name)} ({definition.network.dtype}, {batch}) {others}", None, 0))
+        lines += [("", row, shown[0].seconds_per_sample) for row in shown]
+    caption = textwrap.wrap(findings.setting(run), CAPTION_CHARACTERS)
+    heading = textwrap.wrap(title or "One network, written in several ways", 60)
+    names = [row.impl if row else "" for _, row, _ in lines]
+    figure, axes = _ladder(names, above=0.4 + 0.2 * len(heading), below=0.65 + 0.12 * len(caption))
+    edge, ends = axes.get_yaxis_transform(), [1.0]
+    for place, (text, row, shortest) in enumerate(lines):
+        if row is None:
+            _write(axes, text, 0, place, 4, xycoords=edge, fontweight="bold", bbox=HEADING_BOX)
+        elif not row.timed:
+            _write_why_untimed(axes, row, 0, place, xycoords=edge)
+        else:
+            value, low, high = (
+                np.array([row.seconds_per_sample, row.seconds_low, row.seconds_high]) / shortest
             )
-            (handles[impl],) = axes.plot(list(found), middle, markersize=5, **style(run, impl))
-            axes.fill_between(list(found), low, high, color=style(run, impl)["color"], alpha=0.2, linewidth=0)
-            values += middle
-    axes.set(xscale="log", yscale="log", ylabel="time per sample (lower is faster)")
-    axes.set(
-        ylim=log_axis(axes.yaxis, values, _seconds),
-        xlabel="hidden width" if kind == "width" else "batch size",
-    )
-    axes.set_xticks(list(points), map(str, points))
-    axes.set_xticks([], minor=True)
-    _legend(figure, handles)
-    fixed = "batches of 32" if kind == "width" else "hidden width 128"
-    return (
-        figure,
-        f"{kind}-sweep",
-        f"Training on inputs with no zeros, in float32, with {fixed}. Bands are 95% intervals.",
-    )
+            axes.barh(place, value, **_bar_style(run, row.impl, row.projected))
+            axes.plot([low, high], [place, place], "|-", color="black", linewidth=1, markersize=5)
+            ends.append(np.fmax(value, high))
+            _write(axes, str(columns.time(row)), ends[-1], place, 5)
+    room, scale = 0.36 if findings.has_projections(run) else 0.14, ""
+    if max(ends) > WIDEST_LINEAR:
+        axes.set_xscale("log")
+        axes.set_xlim(log_axis(axes.xaxis, ends, times_text, room))
+        scale = ", on a logarithmic scale"
+    else:
+        axes.set_xlim(0, (1.06 + room) * max(ends))
+        axes.xaxis.set_major_formatter("{x:g}×")
+    axes.grid(True, axis="x")
+    axes.tick_params(labeltop=True, labelsize=9)
+    axes.set_xlabel(f"time per sample over the fastest's{scale} (shorter is faster)", fontsize=9)
+    inch = 1 / figure.get_figheight()
+    figure.text(0.01, 1 - 0.08 * inch, "\n".join(heading), fontsize=12, fontweight="bold", va="top")
+    figure.text(0.01, 0.08 * inch, "\n".join(caption), fontsize=7, color="#555555", va="bottom")
+    return figure, "bars", "The time per sample on each workload, all on one scale."
+
+
+def _legend(figure: Figure, lines: dict[str, Any], rows: list[Any]) -> None:
+    """It also names those that failed, and so lack a line or a part of one."""
+    failed = {row.impl: columns.why_untimed(row).text for row in rows if row.status in FAULTS}
+    (blank,) = figure.axes[0].plot([], [], " ")
+    entries = {impl: lines.get(impl, blank) for impl in [*lines, *failed]}
+    names = [f"{label(impl)} {units.aside([failed.get(impl, '')])}".strip() for impl in entries]
+    across = max(1, min(5, 60 // (max(map(len, names)) + 5)))
+    figure.legend(list(entries.values()), names, loc="outside lower center", ncols=across, handletextpad=0.2)
 
 
 @drawing("svg", "png")
-def race(run: Run, workload: str, target: float) -> tuple[Figure, str, str]:
-    figure = Figure((WIDTH, 4))
-    axes, handles, points = figure.subplots(), {}, []
+def sweep(run: Run, kind: str, results: Results) -> tuple[Figure, str, str]:
+    points = {value: results.get(name, {}) for value, name in run.plan.sweeps[kind].items()}
+    every_row = [row for rows in points.values() for row in rows.values()]
+    figure = Figure((WIDTH, 4), layout="constrained")
+    axes, lines = figure.subplots(), {}
+    for impl in run.builds:
+        if found := {
+            value: rows[impl] for value, rows in points.items() if impl in rows and rows[impl].timed
+        }:
+            seconds = [(row.seconds_per_sample, row.seconds_low, row.seconds_high) for row in found.values()]
+            (middle, low, high), marks = np.array(seconds).T, style(run, impl)
+            (lines[impl],) = axes.plot(list(found), middle, markersize=5, **marks)
+            axes.fill_between(list(found), low, high, color=marks["color"], alpha=0.2, linewidth=0)
+    ringed = [
+        (value, row.seconds_per_sample) for value in points for row in points[value].values() if row.projected
+    ]
+    if ringed:
+        (lines["projected"],) = axes.plot(
+            *np.array(ringed).T, "o", color=FAINT, fillstyle="none", markersize=11
+        )
+    axes.set(xscale="log", xlabel="hidden width" if kind == "width" else "batch size")
+    axes.set(yscale="log", ylabel="time per sample (lower is faster)")
+    axes.set_ylim(log_axis(axes.yaxis, [row.seconds_per_sample for row in every_row if row.timed], _seconds))
+    axes.set_xticks(list(points), map(str, points))
+    axes.set_xticks([], minor=True)
+    _legend(figure, lines, every_row)
+    fixed = "batches of 32" if kind == "width" else "hidden width 128"
+    caption = f"Training on inputs with no zeros, in float32, with {fixed}. Bands are 95% intervals."
+    return figure, f"{kind}-sweep", caption
+
+
+@drawing("svg", "png")
+def race(run: Run, workload: str, rows: dict[str, Any]) -> tuple[Figure, str, str]:
+    assert run.plan.race
+    figure = Figure((WIDTH, 4), layout="constrained")
+    axes, lines, drawn = figure.subplots(), {}, []
     for impl, row in run.timed_rows(workload).items():
+        marks = style(run, impl)
         for attempt in row.attempts:
             if curve := attempt.curve[1:]:
                 seconds, accuracy = np.array(curve).T
-                (handles[impl],) = axes.plot(
-                    seconds,
-                    100 * accuracy,
-                    linewidth=1,
-                    alpha=0.8,
-                    markevery=[-1],
-                    markersize=5,
-                    **style(run, impl),
-                )
-                points += curve
-    axes.axhline(100 * target, color="black", linestyle="--", linewidth=1)
+                (lines[impl],) = axes.plot(seconds, 100 * accuracy, linewidth=1, markevery=[-1], **marks)
+                drawn += list(seconds)
+    axes.axhline(100 * run.plan.race.accuracy, color="black", linestyle="--", linewidth=1)
     axes.set(xscale="log", xlabel="training time", ylabel="test accuracy (%)")
-    axes.set_xlim(log_axis(axes.xaxis, [seconds for seconds, _ in points], _seconds))
-    _legend(figure, handles)
-    return (
-        figure,
-        f"accuracy-{file_stem(workload)}",
-        "A line for each seed, with a marker where it stopped. The dashes are the target.",
-    )
+    axes.set_xlim(log_axis(axes.xaxis, drawn, _seconds))
+    _legend(figure, lines, list(rows.values()))
+    caption = "A line for each seed, with a marker where it stopped. The dashes are the target."
+    return figure, f"accuracy-{file_stem(workload)}", caption

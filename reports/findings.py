@@ -1,7 +1,8 @@
-"""What a run shows, in sentences computed from its numbers, whichever way they fall."""
+"""What a run shows, computed from its numbers, whichever way they fall.
 
-import math
-import statistics
+The sentences here are those that the terminal or a picture needs too. The others are in the templates.
+"""
+
 from collections import Counter
 from collections.abc import Collection
 
@@ -11,19 +12,9 @@ from mlpbench.record.estimates import Estimate
 from mlpbench.record.schema import Contender, Row, Run
 from mlpbench.record.standings import Standings
 from mlpbench.reports import units
-from mlpbench.reports.table import seconds_to_target, versus
-from mlpbench.reports.units import counted, judged_ratio, listed
+from mlpbench.reports.units import counted, listed, spoken
 
-
-def conditions(run: Run, workload: str) -> str:
-    definition = run.workload(workload)
-    batch = f"batch {definition.training.batch_size}" if definition.training else "forward pass"
-    return f"{definition.network.dtype}, {batch}, {counted(run.plan.threads, 'thread')}"
-
-
-def spoken(workload: str) -> str:
-    """A bare "and" or "or" would garble a sentence."""
-    return f"the {workload.upper()} gate" if workload in ("and", "or") else workload
+WELL_ATTENDED = 2 / 3  # of the most that ran any one workload
 
 
 def entered(run: Run) -> list[Contender]:
@@ -44,6 +35,65 @@ def peers(run: Run) -> list[str]:
     ]
 
 
+def fastest_peer(run: Run, workload: str) -> str | None:
+    names = peers(run)
+    return next((impl for impl in Standings(run, workload).ranks() if impl in names), None)
+
+
+def built_in_rivals(run: Run, workloads: list[str]) -> list[Contender]:
+    timed = {row.impl for row in run.rows if row.timed and row.workload in workloads}
+    return [contender for contender in entered(run) if not contender.is_file and contender.name in timed]
+
+
+def thread_pools(run: Run) -> list[str]:
+    return sorted(
+        {f"{name} {size}" for row in run.rows if row.timed for name, size in row.thread_pools.items()}
+    )
+
+
+def timed_workloads(run: Run) -> list[str]:
+    return [name for name in run.plan.main_workloads if run.timed_rows(name)]
+
+
+def raced_workloads(run: Run) -> list[str]:
+    raced = (row.workload for row in run.rows if row.timed and (row.attempts or row.race_failure))
+    return list(dict.fromkeys(raced))
+
+
+def has_projections(run: Run) -> bool:
+    return any(row.timed and row.projected for row in run.rows)
+
+
+def same_machine_code(run: Run, impl: str, other: str) -> bool:
+    own, theirs = (run.builds[name].code_hashes if name in run.builds else {} for name in (impl, other))
+    return bool(own) and own == theirs
+
+
+def speedup(run: Run, workload: str, impl: str, other: str) -> Estimate | None:
+    """How many times as fast as `other`, if both were timed."""
+    standings = Standings(run, workload)
+    gain = standings.speedup(impl, other)
+    if gain and (standings.rows[impl].projected or standings.rows[other].projected):
+        return units.Projected(gain.value, gain.low, gain.high)
+    return gain
+
+
+def speedups(run: Run, impl: str, rivals: str | dict[str, str]) -> dict[str, Estimate]:
+    """By workload: against one rival on all the main workloads, or against a rival for each."""
+    pairs = dict.fromkeys(run.plan.main_workloads, rivals) if isinstance(rivals, str) else rivals
+    return {name: gain for name, rival in pairs.items() if (gain := speedup(run, name, impl, rival))}
+
+
+def swept(run: Run, kind: str, impl: str, other: str) -> dict[int, Estimate]:
+    """The speed-ups along a sweep, by width or batch size."""
+    points = sorted(run.plan.sweeps.get(kind, {}).items())
+    return {value: gain for value, name in points if (gain := speedup(run, name, impl, other))}
+
+
+def fastest_peers(run: Run) -> dict[str, str]:
+    return {name: peer for name in run.plan.main_workloads if (peer := fastest_peer(run, name))}
+
+
 def failures(rows: list[Row]) -> list[list[Row]]:
     """The rows that are not ok, grouped by cause. A fault's numbers vary with the workload, but it is one."""
     groups: dict[tuple[str, str, str], list[Row]] = {}
@@ -61,12 +111,43 @@ def is_right(run: Run, impl: str) -> bool:
 
 def where(run: Run, workloads: Collection[str]) -> str:
     """Such as "xor", "all 3 workloads" or "2 of 3 workloads"."""
-    count, total = len(workloads), len(run.plan.main_workloads)
-    if count == 1:
+    if len(workloads) == 1:
         return spoken(*workloads)
-    if count == total:
-        return "both workloads" if total == 2 else f"all {total} workloads"
-    return f"{count} of {total} workloads"
+    return units.share_of(len(workloads), len(run.plan.main_workloads), "workload")
+
+
+def tally(run: Run, gains: dict[str, Estimate]) -> str:
+    """Such as "faster on both workloads", or "faster on 2 and slower on 1 of 3 workloads"."""
+    words = {"equal": f"equal within {run.plan.margin:.0%}"}
+    verdicts = Counter(words.get(found := gain.verdict(run.plan.margin), found) for gain in gains.values())
+    if len(verdicts) == 1:
+        return f"{next(iter(verdicts))} on {where(run, gains)}"
+    counts = [f"{verdict} on {count}" for verdict, count in sorted(verdicts.items())]
+    return f"{listed(counts)} of {len(gains)} workloads"
+
+
+def answer(run: Run) -> str:
+    """The run in a sentence or two. The user's own files come first."""
+    if files := own_files(run):
+        return on_one(run, files[0]) if len(files) == 1 else _on_several(run, files)
+    timed = {row.impl for row in run.rows if row.timed}
+    if len(timed) == 1:
+        return on_one(run, timed.pop())
+    if found := fastest(run, run.builds):
+        return found[1]
+    return "The sweeps show how the times grow with the sizes." if timed else "Nothing was timed."
+
+
+def _on_several(run: Run, files: list[str]) -> str:
+    right = [impl for impl in files if is_right(run, impl)]
+    if len(right) == len(files):
+        tally = "Both of your files are" if len(files) == 2 else f"All {len(files):,} of your files are"
+    else:
+        tally = f"{len(right) or 'None'} of your {len(files):,} files {'is' if len(right) <= 1 else 'are'}"
+    if len(right) == 1:
+        return f"{tally} right. {on_one(run, right[0])}"
+    found = fastest(run, right, "the fastest of them")
+    return f"{tally} right. {found[1]}" if found else f"{tally} right."
 
 
 def fastest(run: Run, among: Collection[str], title: str = "the fastest") -> tuple[str, str] | None:
@@ -76,17 +157,19 @@ def fastest(run: Run, among: Collection[str], title: str = "the fastest") -> tup
         for name in run.plan.main_workloads
         if (order := [impl for impl in Standings(run, name).ranks() if impl in among])
     }
-    # To be the only one with a time is no win, as long as there is a contest elsewhere.
-    orders = {name: order for name, order in orders.items() if len(order) > 1} or orders
-    wins = {name: order for name, order in orders.items() if _wins_clearly(run, name, order)}
-    if not (firsts := Counter(order[0] for order in (wins or orders).values())):
+    if not orders:
         return None
-    ((leader, _),) = firsts.most_common(1)
-    led = [name for name, order in (wins or orders).items() if order[0] == leader]
-    sentence = f"{leader} is {title}" if wins else f"None is clearly {title}. {leader} measured best"
-    lead = _lead(run, leader, {name: orders[name] for name in led})
-    sentence += f" on {where(run, led)}: {lead}."
-    if wins and (others := [impl for impl in firsts if impl != leader]):
+    # A win over few proves little, so only the workloads that most of them ran choose the leader.
+    most = max(map(len, orders.values()))
+    attended = [name for name, order in orders.items() if len(order) > WELL_ATTENDED * most]
+    contested = [name for name, order in orders.items() if len(order) > 1 or most == 1]
+    won = [name for name in contested if _wins_clearly(run, name, orders[name])]
+    deciding = [name for name in attended if name in won]
+    ((leader, _),) = Counter(orders[name][0] for name in deciding or attended).most_common(1)
+    led = {name: orders[name] for name in (won if deciding else contested) if orders[name][0] == leader}
+    sentence = f"{leader} is {title}" if deciding else f"None is clearly {title}. {leader} measured best"
+    sentence += f" on {where(run, led)}: {_lead(run, leader, led)}."
+    if deciding and (others := list(dict.fromkeys(orders[name][0] for name in won if name not in led))):
         sentence += f" {listed(others)} {'wins' if len(others) == 1 else 'win'} elsewhere."
     return leader, sentence
 
@@ -100,20 +183,20 @@ def _wins_clearly(run: Run, workload: str, order: list[str]) -> bool:
 def _lead(run: Run, leader: str, orders: dict[str, list[str]]) -> str:
     """Over the baseline if it can be, or else over the runner-up. With neither, it is a plain time."""
     baseline, margin = run.plan.baseline, run.plan.margin
-    over_baseline = [gain for name in orders if (gain := versus(run, name, leader, baseline))]
-    if over_baseline and leader != baseline:
-        return units.span(over_baseline, margin, baseline)
-    seconds = {name: order[1] for name, order in orders.items() if len(order) > 1}
-    if gains := [gain for name, second in seconds.items() if (gain := versus(run, name, leader, second))]:
+    if leader != baseline and (gains := speedups(run, leader, dict.fromkeys(orders, baseline))):
+        return units.span(gains.values(), margin, baseline)
+    if seconds := {name: order[1] for name, order in orders.items() if len(order) > 1}:
         rivals = set(seconds.values())
-        return units.span(gains, margin, rivals.pop() if len(rivals) == 1 else "the next fastest")
+        rival = rivals.pop() if len(rivals) == 1 else "the next fastest"
+        return units.span(speedups(run, leader, seconds).values(), margin, rival)
     return _times(run, leader)
 
 
 def _times(run: Run, impl: str) -> str:
-    tables = [Standings(run, name) for name in run.plan.main_workloads]
-    times = sorted(table.time(impl).value for table in tables if impl in table.rows)
-    return " to ".join(dict.fromkeys(map(units.duration, (times[0], times[-1])))) + " per sample"
+    tables = [table for name in run.plan.main_workloads if impl in (table := Standings(run, name)).rows]
+    times = [table.time(impl).value for table in tables]
+    words = f"{units.between(units.duration(min(times)), units.duration(max(times)))} per sample"
+    return f"{words} {units.PROJECTED}" if any(table.rows[impl].projected for table in tables) else words
 
 
 def on_one(run: Run, impl: str, baseline_title: str = "") -> str:
@@ -129,7 +212,7 @@ def on_one(run: Run, impl: str, baseline_title: str = "") -> str:
         return f"{impl} {verbs.get(word, word)} on {place}, so it has no time there."
     if not is_right(run, impl):
         return f"{impl} could not be run." if rows else f"{impl} has not been checked yet."
-    if impl != baseline and (gains := _across(run, impl, baseline)):
+    if impl != baseline and (gains := speedups(run, impl, baseline)):
         speed = units.span(gains.values(), run.plan.margin, baseline_title or baseline)
         return f"{impl} is right. On {where(run, gains)} it is {speed}."
     if any(row.timed for row in rows if row.workload in run.plan.main_workloads):
@@ -137,161 +220,26 @@ def on_one(run: Run, impl: str, baseline_title: str = "") -> str:
     return f"{impl} is right."
 
 
-def on_workload(run: Run, workload: str) -> str:
-    """The best but for the baseline, against the baseline and against the fastest peer."""
-    baseline, margin, order = run.plan.baseline, run.plan.margin, list(Standings(run, workload).ranks())
-    best = next((impl for impl in order if impl != baseline), None)
-    if not best or not (gain := versus(run, workload, best, baseline)):
-        return ""
-    sentence = f"{best} is {judged_ratio(gain, margin, baseline)}"
-    peer = fastest_peer(run, workload)
-    if peer and peer not in (best, baseline) and (lead := versus(run, workload, best, peer)):
-        sentence += f", and {judged_ratio(lead, margin, f'the fastest peer, {peer}')}"
-    return f"{sentence}."
-
-
-def fastest_peer(run: Run, workload: str) -> str | None:
-    names = peers(run)
-    return next((impl for impl in Standings(run, workload).ranks() if impl in names), None)
-
-
-def against_peers(run: Run, impl: str) -> str:
-    """Nothing, if the baseline is the fastest peer throughout: that has been said."""
-    rivals = {name: peer for name in run.plan.main_workloads if (peer := fastest_peer(run, name))}
-    gains = [gain for name, peer in rivals.items() if (gain := versus(run, name, impl, peer))]
-    if not gains or impl in peers(run) or set(rivals.values()) == {run.plan.baseline}:
-        return ""
-    names = " or ".join(dict.fromkeys(rivals.values()))
-    return f"{impl} is {units.span(gains, run.plan.margin, f'the fastest peer ({names})')}."
-
-
-def first_to_target(run: Run) -> str:
-    arrived = [row for row in run.rows if row.timed and not math.isnan(seconds_to_target(row))]
-    if not run.plan.race or not arrived:
-        return ""
-    first = min(arrived, key=seconds_to_target)
-    return (
-        f"The shortest time to {run.plan.race.accuracy * 100:g}% test accuracy is that of {first.impl} "
-        f"on {spoken(first.workload)}: {units.duration(seconds_to_target(first))}."
-    )
-
-
-def _across(run: Run, impl: str, other: str) -> dict[str, Estimate]:
-    return {name: gain for name in run.plan.main_workloads if (gain := versus(run, name, impl, other))}
-
-
-def _range(run: Run, impl: str, other: str) -> str | None:
-    gains, margin = _across(run, impl, other), run.plan.margin
-    if not gains:
-        return None
-    least, most = (pick(gains, key=lambda name: gains[name].value) for pick in (min, max))
-    if len(gains) == 1:
-        return f"{impl} is {judged_ratio(gains[most], margin, other)} on {spoken(most)}."
-    tallies = Counter(units.verdict(gain, margin) for gain in gains.values())
-    if len(tallies) == 1:
-        tally = f"{next(iter(tallies))} on {where(run, gains)}"
-    else:
-        tally = listed([f"{word} on {count}" for word, count in sorted(tallies.items())])
-        tally += f" of {len(gains)} workloads"
-    ends = [f"{units.times(gains[name].value)} on {spoken(name)}" for name in (least, most)]
-    return f"Against {other}, {impl} is {tally}. It measured from {ends[0]} to {ends[1]}."
-
-
-def same_machine_code(run: Run, impl: str, other: str) -> bool:
-    builds = [run.builds.get(name) for name in (impl, other)]
-    return bool(
-        builds[0] and builds[1] and builds[0].code_hashes and builds[0].code_hashes == builds[1].code_hashes
-    )
-
-
-def beliefs(run: Run) -> dict[str, list[str]]:
-    """Answers by question. A question that this run cannot answer is left out."""
-    assembly = _range(run, "c-asm", "c-O3")
-    if assembly and same_machine_code(run, "c-asm", "c-O3"):
-        assembly = (
-            f"No. The two builds are the same machine code, so any gap between them is noise. {assembly}"
-        )
-    elif assembly:
-        assembly = f"The two builds differ in machine code. {assembly}"
-    answers = {
-        "How much faster is C than Python?": [_range(run, impl, "python") for impl in ("c-O3", "c-tuned")],
-        "How much faster is C than NumPy?": [_range(run, impl, "numpy") for impl in ("c-O3", "c-tuned")],
-        "What does the compiler's optimisation (-O3) buy?": [_range(run, "c-O3", "c-O0")],
-        "Does going through assembly buy anything?": [assembly],
-        "Does C's lead grow with the network?": [_trend(run, impl) for impl in ("c-O3", "c-tuned")],
-        "Where does NumPy overtake plain C?": [_crossing(run, kind) for kind in run.plan.sweeps],
+def images(run: Run) -> str:
+    sets = {
+        facts.name: [f"{facts.train_rows:,} training and {facts.test_rows:,} test images", *facts.notes]
+        for name, facts in run.data.items()
+        if run.workload(name).data.source not in ("table", "random")
     }
-    return {question: found for question, given in answers.items() if (found := list(filter(None, given)))}
+    described = [f"{name} ({'; '.join(notes)})" for name, notes in sets.items()]
+    return f"Images: {listed(described)}." if described else ""
 
 
-def _swept(run: Run, kind: str, impl: str) -> dict[int, Estimate]:
-    return {
-        value: gain
-        for value, name in run.plan.sweeps.get(kind, {}).items()
-        if (gain := versus(run, name, impl, "numpy"))
-    }
-
-
-def _trend(run: Run, impl: str) -> str | None:
-    gains = _swept(run, "width", impl)
-    if len(gains) < 2:
-        return None
-    narrow, wide = gains[min(gains)], gains[max(gains)]
-    verdict = (
-        "it grows"
-        if wide.low > narrow.high
-        else "it shrinks"
-        if wide.high < narrow.low
-        else "no change can be told"
+def setting(run: Run) -> str:
+    """For the chart and the table that are shown apart from their report."""
+    timed = {impl for name in run.plan.main_workloads for impl in run.timed_rows(name)}
+    builds = [built for impl, built in run.builds.items() if impl in timed]
+    toolchains = list(dict.fromkeys(built.compiler for built in builds if built.compiler))
+    if not all(built.compiler for built in builds):
+        toolchains.append(f"{run.environment.python} with NumPy {run.environment.packages.get('numpy')}")
+    text = (
+        f"{run.environment.cpu}, {counted(run.plan.threads, 'thread')}. {'; '.join(toolchains)}. "
+        f"Measured with mlpbench on {run.started[:10]}. Every result was checked. "
+        "Intervals are 95%, and cover the variation between this run's rounds."
     )
-    return (
-        f"For {impl}, {verdict}. It is {judged_ratio(narrow, run.plan.margin, 'numpy')} "
-        f"at hidden width {min(gains)}, and {judged_ratio(wide, run.plan.margin)} at {max(gains)}."
-    )
-
-
-def _crossing(run: Run, kind: str) -> str | None:
-    if not (gains := _swept(run, kind, "c-O3")):
-        return None
-    axis = "hidden width" if kind == "width" else "batch size"
-    not_behind = [value for value, gain in gains.items() if gain.verdict(run.plan.margin) != "slower"]
-    if not not_behind:
-        return f"numpy is ahead of c-O3 at every {axis} tried, from {min(gains)} to {max(gains)}."
-    if max(not_behind) == max(gains):
-        return f"numpy is not clearly ahead of c-O3 even at {axis} {max(gains)}."
-    return (
-        f"numpy is ahead of c-O3 from {axis} {min(value for value in gains if value > max(not_behind))} on."
-    )
-
-
-def median_interval_width(run: Run) -> float | None:
-    tables = [Standings(run, name) for name in run.plan.main_workloads]
-    gains = [
-        table.speedup(impl, run.plan.baseline)
-        for table in tables
-        for impl in table.rows
-        if impl != run.plan.baseline
-    ]
-    widths = [gain.width for gain in gains if gain and gain.has_interval]
-    return statistics.median(widths) if widths else None
-
-
-def stopping(run: Run) -> str:
-    """Why the measuring ended."""
-    plan = run.plan
-    if plan.precision is None or not run.finished:
-        return ""
-    tables = [Standings(run, workload.name) for workload in plan.workloads]
-    stops = Counter(
-        table.stopped_by(impl)
-        for table in tables
-        for impl in table.rows
-        if impl != plan.baseline or len(table.rows) == 1
-    )
-    aim = f"{plan.precision * 100:g}%"
-    if not stops["time"]:
-        return f"Measuring stopped because every interval was at most {aim} wide." if stops else ""
-    return (
-        f"The profile's time was up with {stops['time']} of {counted(stops.total(), 'interval')} "
-        f"still wider than the aim of {aim}. --rounds measures for longer."
-    )
+    return f"{text} {units.PROJECTED_MEANS}" if has_projections(run) else text

@@ -11,8 +11,7 @@ from mlpbench.models.training import Scores
 from mlpbench.network import formulas
 from mlpbench.network.model_file import SavedModel
 from mlpbench.network.spec import Array
-from mlpbench.reports.canvas import Figure, colormaps, drawing
-from mlpbench.reports.document import Picture
+from mlpbench.reports.canvas import Figure, Picture, colormaps, drawing
 
 DIVERGING = "RdBu_r"
 MISTAKES = 24
@@ -37,7 +36,7 @@ def weight_grid(
     neurons = weights.shape[1]
     scale = {"cmap": DIVERGING, "vmin": -limit, "vmax": limit, "interpolation": "nearest"}
     if shape is None:
-        figure = Figure((7, min(2 + 0.2 * len(weights), 7)))
+        figure = Figure((7, min(2 + 0.2 * len(weights), 7)), layout="constrained")
         axes = figure.subplots()
         extent = (first - 0.5, first + neurons - 0.5, len(weights) - 0.5, -0.5)
         image = axes.imshow(weights, aspect="auto", extent=extent, **scale)  # type: ignore[arg-type]
@@ -48,7 +47,9 @@ def weight_grid(
         rows, (height, width) = math.ceil(neurons / columns), shape
         above, beside = math.ceil(height / 3.5), math.ceil(width / 14)  # room for the label, and a gap
         mosaic = np.full((rows, height + above, columns, width + beside), np.nan)
-        figure = Figure((max(0.62 * columns, 4) + 1.2, min(0.75 * rows * height / width, 14) + 0.9))
+        figure = Figure(
+            (max(0.62 * columns, 4) + 1.2, min(0.75 * rows * height / width, 14) + 0.9), layout="constrained"
+        )
         axes = figure.subplots()
         for neuron in range(neurons):
             row, column = divmod(neuron, columns)
@@ -62,21 +63,23 @@ def weight_grid(
     return figure, stem, f"{title}. Red is positive, blue is negative and white is zero."
 
 
-def thumbnail(pixels: Array, caption: str) -> Picture:
+def _thumbnail(pixels: Array) -> Picture:
     content = io.BytesIO()
     Image.fromarray(pixels).save(content, "png")
-    return Picture("", caption, {"png": content.getvalue()})
+    return Picture("", "", {"png": content.getvalue()})
 
 
-def weight_thumbnail(weights: Array, caption: str) -> Picture:
-    return thumbnail(
-        colormaps[DIVERGING](0.5 + weights / (2 * colour_limit(weights)), bytes=True)[..., :3], caption
-    )
+def weight_thumbnail(weights: Array) -> Picture:
+    return _thumbnail(colormaps[DIVERGING](0.5 + weights / (2 * colour_limit(weights)), bytes=True)[..., :3])
+
+
+def image_strip(rows: Array, shape: tuple[int, int]) -> Picture:
+    return _thumbnail((255 - 255 * np.hstack(list(rows.reshape(-1, *shape)))).astype(np.uint8))
 
 
 @drawing("svg", "png")
 def singular_values(spectra: list[Array]) -> tuple[Figure, str, str]:
-    figure = Figure((6.4, 3.4))
+    figure = Figure((6.4, 3.4), layout="constrained")
     axes = figure.subplots()
     for layer, values in enumerate(spectra, 1):
         axes.plot(np.arange(1, len(values) + 1), values, ".-", markersize=4, label=f"layer {layer}")
@@ -89,7 +92,7 @@ def singular_values(spectra: list[Array]) -> tuple[Figure, str, str]:
 
 @drawing("svg", "png")
 def learning_curves(history: list[Scores]) -> tuple[Figure, str, str]:
-    figure = Figure((6.4, 4.6))
+    figure = Figure((6.4, 4.6), layout="constrained")
     losses, accuracy = figure.subplots(2, sharex=True)
     shown = history[1:] if len(history) > 3 else history  # the untrained start would flatten the rest
     epochs = [scores.epoch for scores in shown]
@@ -108,7 +111,7 @@ def learning_curves(history: list[Scores]) -> tuple[Figure, str, str]:
 @drawing("png")
 def confusion_matrix(scored: Evaluation) -> tuple[Figure, str, str]:
     counts = scored.confusion
-    figure = Figure((5.6, 5.2) if len(counts) > 4 else (3.2, 3))
+    figure = Figure((5.6, 5.2) if len(counts) > 4 else (3.2, 3), layout="constrained")
     axes = figure.subplots()
     axes.imshow(shades := np.log1p(counts), cmap="Blues", vmin=0)
     axes.set(xlabel="predicted", ylabel="label")
@@ -134,7 +137,9 @@ def confusion_matrix(scored: Evaluation) -> tuple[Figure, str, str]:
 def confident_mistakes(scored: Evaluation, shape: tuple[int, int]) -> tuple[Figure, str, str]:
     wrong, sureness = np.flatnonzero(scored.predicted != scored.rows.labels), confidence(scored.outputs)
     worst = wrong[np.argsort(-sureness[wrong], kind="stable")[:MISTAKES]]
-    figure = Figure((6.4, (1.6 if scored.encoding.classes else 1.2) * math.ceil(len(worst) / 6)))
+    figure = Figure(
+        (6.4, (1.6 if scored.encoding.classes else 1.2) * math.ceil(len(worst) / 6)), layout="constrained"
+    )
     grid = figure.subplots(math.ceil(len(worst) / 6), 6, squeeze=False, gridspec_kw={"hspace": 0.2}).ravel()
     for axes in grid:
         axes.set_axis_off()
@@ -166,7 +171,7 @@ def decision_surface(model: SavedModel, scored: Evaluation | None) -> tuple[Figu
         if single
         else {"cmap": "turbo", "vmin": -0.5, "vmax": outputs.shape[1] - 0.5}
     )
-    figure = Figure((5.4, 4.4))
+    figure = Figure((5.4, 4.4), layout="constrained")
     axes = figure.subplots()
     figure.colorbar(axes.pcolormesh(across, up, surface, **scale), label="output" if single else "class")  # type: ignore[arg-type]
     if single and surface.min() < 0.5 < surface.max():

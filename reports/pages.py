@@ -1,31 +1,32 @@
-"""Writes a report: results.csv, report.md, report.html, the figures, and a page of feedback per file."""
+"""Writes a report: results.csv, report.html and report.md, the figures, and a page of feedback per file."""
 
-from collections.abc import Iterator
+import shlex
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from mlpbench.files import write_atomically
-from mlpbench.record import compare
+from mlpbench.errors import FAULTS
+from mlpbench.files import file_stem, write_atomically
+from mlpbench.impls.registry import BUILT_IN
+from mlpbench.record import compare, store
 from mlpbench.record.schema import Run
-from mlpbench.record.store import FILE_NAME, holds_run
-from mlpbench.reports import cells, feedback, findings, glossary, sections, sharing, units
-from mlpbench.reports.document import (
-    Block,
-    Bullets,
-    Cell,
-    Code,
-    Columns,
-    Heading,
-    Links,
-    Paragraph,
-    Picture,
-    Table,
-    write_page,
-    write_pictures,
-)
+from mlpbench.reports import caveats, columns, figures, findings
+from mlpbench.reports.canvas import write_pictures
+from mlpbench.reports.markdown import as_markdown
+from mlpbench.reports.rendering import render, write_page, write_text
 from mlpbench.reports.table import as_csv, results
+
+# What the templates of a report can use, besides the run.
+HELPERS = {
+    "caveats": caveats,
+    "columns": columns,
+    "compare": compare,
+    "findings": findings,
+    "shlex": shlex,
+    "BUILT_IN": BUILT_IN,
+    "FAULTS": FAULTS,
+}
 
 
 def write_report(runs: list[Run], folder: Path, title: str | None = None) -> Path:
@@ -33,105 +34,49 @@ def write_report(runs: list[Run], folder: Path, title: str | None = None) -> Pat
     tables = [results(run) for run in runs]
     write_atomically(folder / "results.csv", as_csv(pd.concat(tables)))
     if len(runs) == 1:
-        (run,), (table,) = runs, tables
-        title, subtitle = title or run.plan.title, _setting(run)
-        blocks = [
-            *sections.run_sections(run, table, feedback.write_pages(run, table, folder)),
-            *_files(run, folder),
-            *sharing.write_for_a_post(run, table, title, folder),
-        ]
+        page = _report_on_one(runs[0], tables[0], folder, title or runs[0].plan.title)
     else:
-        blocks, subtitle = list(_several(runs, tables)), units.counted(len(runs), "run")
-    write_pictures(folder / "figures", blocks)
-    for name in ("report.md", "report.html"):
-        write_page(folder / name, title or "mlpbench report", blocks, subtitle)
+        page = _report_on_several(runs, tables, folder, title or "")
+    write_text(folder / "report.md", as_markdown(page))
+    write_text(folder / "report.html", page)
     return folder / "report.html"
 
 
-def _several(runs: list[Run], tables: list[pd.DataFrame]) -> Iterator[Block]:
-    titles = [f"Run {number}" for number in range(1, len(runs) + 1)]
-    yield Heading("Side by side")
-    yield Paragraph(
-        "The tables give each implementation's time per sample, and its speed against the baseline of the "
-        f"same run. No ratio is taken between runs. {glossary.SAMPLE} {glossary.INTERVAL}"
-    )
-    yield Table(
-        ["Run", "Machine", "Profile", "Baseline", "Threads", "Started"],
-        [
-            [
-                title,
-                f"{run.environment.cpu}, {run.environment.vectors}",
-                run.plan.profile,
-                run.plan.baseline,
-                str(run.plan.threads),
-                run.started,
-            ]
-            for title, run in zip(titles, runs, strict=True)
-        ],
-        ["Machine"],
-    )
-    for workload in dict.fromkeys(name for run in runs for name in run.plan.main_workloads):
-        columns = [
-            {
-                row.impl: cells.why_untimed(row)
-                if pd.isna(row.rank)
-                else Cell(units.duration(row.seconds_per_sample), str(cells.against_baseline(row, run)))
-                for row in cells.rows_of(table, workload)
-            }
-            for run, table in zip(runs, tables, strict=True)
-        ]
-        impls = dict.fromkeys(impl for column in columns for impl in column)
-        yield Heading(workload, 3)
-        yield Table(
-            ["Implementation", *titles],
-            [[impl, *(column.get(impl, "not run") for column in columns)] for impl in impls],
-        )
-        (first_title, first), *others = [
-            (title, run) for title, run in zip(titles, runs, strict=True) if workload in run.data
-        ]
-        unlike = [
-            f"{title} did not do the same work as {first_title}: {why}."
-            for title, run in others
-            if (why := compare.unlike(first, run, workload))
-        ]
-        if unlike:
-            yield Bullets(unlike, "warnings")
-    for title, run, table in zip(titles, runs, tables, strict=True):
-        yield Heading(f"{title}: {run.environment.cpu}")
-        prefix = title.lower().replace(" ", "-")
-        yield from (_nested(block, prefix) for block in sections.run_sections(run, table, {}))
-
-
-def _nested(block: Block, prefix: str) -> Block:
-    """As a part of a report on several runs, whose pictures' files must not clash."""
-    match block:
-        case Heading(text, level):
-            return Heading(text, level + 1, listed=level == 2)
-        case Picture(stem):
-            return replace(block, stem=f"{prefix}-{stem}")
-        case Columns((wide, narrow)):
-            return Columns((_nested(wide, prefix), _nested(narrow, prefix)))
-    return block
-
-
-def _setting(run: Run) -> str:
-    environment, plan = run.environment, run.plan
-    processor = f"{environment.cpu} with {environment.vectors}"
-    return " · ".join(
-        [processor, units.counted(plan.threads, "thread"), f"{plan.profile} profile", run.started[:10]]
+def _report_on_one(run: Run, table: pd.DataFrame, folder: Path, title: str) -> str:
+    results = columns.by_workload(table)
+    pictures, post = figures.of_run(run, results), ""
+    if findings.timed_workloads(run):
+        pictures["bars"] = figures.bars(run, results, title)
+        post = as_markdown(render("post.html", run=run, results=results, **HELPERS))
+        write_text(folder / "table.md", post)
+    write_pictures(folder / "figures", pictures.values())
+    feedback = {impl: f"feedback/{file_stem(impl)}.html" for impl in findings.own_files(run)}
+    for impl, path in feedback.items():
+        # Without the other files' rows, since a page that went through a whole class's would take long.
+        rows = [row for row in run.rows if row.impl not in feedback or row.impl in (impl, run.plan.baseline)]
+        own = run.model_copy(update={"rows": rows})
+        write_page(folder / path, "feedback.html", run=own, results=results, impl=impl, **HELPERS)
+    return render(
+        "report.html",
+        run=run,
+        results=results,
+        pictures=pictures,
+        title=title,
+        post=post,
+        feedback=feedback,
+        has_record=store.holds_run(folder),  # a report may be written apart from its run
+        **HELPERS,
     )
 
 
-def _files(run: Run, folder: Path) -> Iterator[Block]:
-    yield Heading("Data, and how to reproduce it")
-    yield Paragraph(
-        "The run's folder holds results.csv, with every figure for a spreadsheet, "
-        f"and {FILE_NAME}, with every timed call and setting. This page is made from {FILE_NAME} alone."
-    )
-    record = [FILE_NAME] if holds_run(folder) else []  # a report may be written apart from its run
-    yield Links({name: name for name in ("results.csv", *record, "report.md")})
-    text = "To repeat the run and see what differs, type this in the run's folder."
-    if findings.own_files(run):
-        text += " It runs the source files that are kept there."
-    yield Paragraph(text)
-    yield Code(f"mlpbench reproduce {FILE_NAME}", is_command=True)
+def _report_on_several(runs: list[Run], tables: list[pd.DataFrame], folder: Path, title: str) -> str:
+    named_runs = {}
+    for number, (run, table) in enumerate(zip(runs, tables, strict=True), 1):
+        results = columns.by_workload(table)
+        pictures = {
+            name: replace(picture, stem=f"run-{number}-{picture.stem}")
+            for name, picture in figures.of_run(run, results).items()
+        }
+        write_pictures(folder / "figures", pictures.values())
+        named_runs[f"Run {number}"] = run, results, pictures
+    return render("several_runs.html", runs=runs, named_runs=named_runs, title=title, **HELPERS)

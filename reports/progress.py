@@ -11,7 +11,7 @@ def picture(history: History, name: str) -> tuple[Figure, str, str]:
     right = [version for version in history.versions if version.seconds_per_sample]
     is_relative = all(version.behind_tuned for version in right)
     values = [(version.behind_tuned if is_relative else version.seconds_per_sample) or 0 for version in right]
-    figure = Figure((figures.WIDTH, 3.4))
+    figure = Figure((figures.WIDTH, 3.4), layout="constrained")
     axes = figure.subplots()
     axes.plot([version.number for version in right], values, "o-", color="#0072b2")
     for version in history.versions:

@@ -1,13 +1,24 @@
-"""Numbers as a reader wants them."""
+"""Numbers and names as a reader wants them."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from mlpbench.record.estimates import Estimate
 from mlpbench.record.schema import MARGIN
 
 TIME_UNITS = ((86400, "days"), (3600, "h"), (60, "min"), (1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns"))
 LARGE_NUMBERS = ((1e12, "trillion"), (1e9, "billion"), (1e6, "million"))
+MOST_NAMED = 3
+AS_FAST = "about as fast"
+PROJECTED = "(projected)"
+PROJECTED_MEANS = (
+    "A projected time is that of the start of the work, because the whole would have taken too long. "
+    "It misses any cost that comes later, and so does a speed that rests on it."
+)
+
+
+class Projected(Estimate):
+    """A speed-up that rests on a projected time. It is marked wherever it is put into words."""
 
 
 def number(value: float, digits: int = 3) -> str:
@@ -32,14 +43,14 @@ def ratio(estimate: Estimate) -> str:
     return f"{number(estimate.value)}×{interval}"
 
 
-def verdict(gain: Estimate, margin: float) -> str:
-    found = gain.verdict(margin)
-    return f"equal within {margin:.0%}" if found == "equal" else found
-
-
 def times(speedup: float) -> str:
     """A slowdown is turned the right way up: 0.005 is "200× slower"."""
-    return f"{number(speedup)}× faster" if speedup >= 1 else f"{number(1 / speedup)}× slower"
+    factor = number(max(speedup, 1 / speedup))
+    return AS_FAST if factor == "1.00" else f"{factor}× {'faster' if speedup > 1 else 'slower'}"
+
+
+def marked_times(gain: Estimate) -> str:
+    return f"{times(gain.value)} {PROJECTED}" if isinstance(gain, Projected) else times(gain.value)
 
 
 def speed_and_interval(gain: Estimate, margin: float, than: str = "") -> tuple[str, str]:
@@ -66,19 +77,26 @@ def span(gains: Collection[Estimate], margin: float, than: str = "") -> str:
     """From the least of some speed-ups to the greatest, such as "3.10× to 171× faster"."""
     verdicts = {gain.verdict(margin) for gain in gains}
     if verdicts == {"equal"}:
-        return f"equal to {than} within {margin:.0%}" if than else f"equal within {margin:.0%}"
-    least, most = min(gain.value for gain in gains), max(gain.value for gain in gains)
-    if times(least) == times(most):
-        words = times(most)
-    elif least >= 1:
-        words = f"{number(least)}× to {times(most)}"
-    elif most < 1:
-        words = f"{number(1 / most)}× to {times(least)}"
+        words = f"equal to {than} within {margin:.0%}" if than else f"equal within {margin:.0%}"
     else:
-        words = f"{times(least)} to {times(most)}"
-    if than:
-        words += f" than {than}"
-    return words if verdicts & {"faster", "slower"} else f"{words} (undecided)"
+        words = _from_to(min(gain.value for gain in gains), max(gain.value for gain in gains))
+        if than:
+            words += f" as {than}" if words == AS_FAST else f" than {than}"
+    marks = {
+        "undecided": verdicts in ({"undecided"}, {"undecided", "equal"}),
+        "projected": any(isinstance(gain, Projected) for gain in gains),
+    }
+    return f"{words} {aside(mark for mark, applies in marks.items() if applies)}".strip()
+
+
+def _from_to(least: float, most: float) -> str:
+    if times(least) == times(most):
+        return times(most)
+    if AS_FAST in (times(least), times(most)):
+        return f"up to {times(most if times(least) == AS_FAST else least)}"
+    if least > 1:
+        return f"{number(least)}× to {times(most)}"
+    return f"{number(1 / most)}× to {times(least)}" if most < 1 else f"{times(least)} to {times(most)}"
 
 
 def percentage(share: float) -> str:
@@ -98,5 +116,39 @@ def counted(count: int, noun: str) -> str:
     return f"one {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def listed(items: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+def share_of(part: int, whole: int, noun: str) -> str:
+    """Such as "the only row", "both rows", "all 3 rows" or "2 of 3 rows"."""
+    if part == whole:
+        return {1: f"the only {noun}", 2: f"both {noun}s"}.get(whole, f"all {whole:,} {noun}s")
+    return f"{part:,} of {whole:,} {noun}s"
+
+
+def listed(items: Iterable[str]) -> str:
+    *others, last = items
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def some_of(names: list[str]) -> str:
+    """Like `listed`, but a long list ends in a count."""
+    if len(names) <= MOST_NAMED + 1:
+        return listed(names)
+    return listed([*names[:MOST_NAMED], f"{len(names) - MOST_NAMED:,} others"])
+
+
+def between(low: str, high: str) -> str:
+    return low if low == high else f"{low} to {high}"
+
+
+def aside(remarks: Iterable[str]) -> str:
+    """In parentheses, if there are any."""
+    return f"({text})" if (text := ", ".join(filter(None, remarks))) else ""
+
+
+def spoken(workload: str) -> str:
+    """A bare "and" or "or" would garble a sentence."""
+    return f"the {workload.upper()} gate" if workload in ("and", "or") else workload
+
+
+def reference(recorded: str) -> str:
+    """What judged a result: the equations, or the implementation that stood in. All work in float64."""
+    return recorded.removesuffix(" in float64")

@@ -94,6 +94,15 @@ def test_the_leaderboard_comes_with_names_and_without(graded):
     assert json.loads((out / "gradescope/Student-A-1/results.json").read_text())["score"] == 7
 
 
+def test_only_those_on_the_leaderboard_are_told_their_name_on_it(graded):
+    out = graded[0] / "out"
+    board = (out / "leaderboard-pseudonyms.html").read_text()
+    students = list(marks(out).itertuples())
+    assert {student.pseudonym in board for student in students} == {True, False}
+    for student in students:
+        assert (student.pseudonym in (out / student.feedback).read_text()) == (student.pseudonym in board)
+
+
 def test_grading_again_measures_only_what_changed_and_loses_no_edit(graded):
     shutil.copytree(graded[0], ".", dirs_exist_ok=True)
     before = marks("out")

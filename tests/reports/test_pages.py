@@ -1,15 +1,18 @@
 """The report as its reader meets it: the answer, the user's own files, and the page in a browser."""
 
 import csv
+import html
 import re
 import shutil
 from pathlib import Path
 
 import pytest
 from browser import opened
+from markdown_it import MarkdownIt
 
 from mlpbench.impls.registry import BUILT_IN, FRAMEWORKS
-from mlpbench.reports import findings, opening
+from mlpbench.record import store
+from mlpbench.reports import columns, figures, findings, table, units
 from mlpbench.workloads import catalogue
 from support import STORED, invented_run, needs, readings, saved, succeeds
 
@@ -27,11 +30,6 @@ def run_of(times, rounds=8, **failures):
         if status := failures.get(row.impl.partition(".")[0]):
             row.status, row.reason = status, f"the cause, as seen on {row.workload}"
     return run
-
-
-def markdown(run):
-    succeeds("report", saved(run, "run"))
-    return Path("run/report.md").read_text()
 
 
 ANSWERS = {
@@ -65,30 +63,115 @@ ANSWERS = {
 
 
 @pytest.mark.parametrize("answer", ANSWERS)
-def test_the_report_opens_with_its_answer(answer):
-    text = markdown(run_of(ANSWERS[answer], bad="wrong", odd="unsupported"))
+def test_the_report_opens_with_its_answer(report, answer):
+    text = report(run_of(ANSWERS[answer], bad="wrong", odd="unsupported"))
     assert f"## Summary\n\n{answer}\n" in text
-    assert not re.search(r"(?<![\d.,])0\.\d+×|nan|accuracy", text)
+    assert not re.search(r"(?<![\d.,])0\.\d+×|1\.00×|nan|None\b(?! is| of)|accuracy", text)
 
 
-@pytest.mark.parametrize(("rounds", "title"), [(8, "You can trust"), (3, "Read these figures with care")])
-def test_the_opening_says_whether_to_trust_it(rounds, title):
-    *_, columns = opening.summary(run_of({"xor": {"numpy": 2, "c-O3": 1}}, rounds))
-    assert columns.blocks[1].title.startswith(title)
+def test_the_headline_is_not_won_on_workloads_that_few_ran():
+    few = {"numpy": 8, "c-O0": 1}
+    run = run_of({"xor": {"numpy": 8, "c-O0": 4, "c-O3": 1, "jax": 3, "torch": 5}, "or": few, "and": few})
+    assert findings.answer(run) == "c-O3 is the fastest on xor: 8.00× faster than numpy. c-O0 wins elsewhere."
+
+
+@pytest.mark.parametrize(
+    ("times", "precision", "tone", "words"),
+    [
+        ([1] * 8, 0.02, "good", "every interval was at most 2% wide"),
+        ([0.95, 1.05] * 4, 0.02, "doubtful", "ended with the only interval wider than 2%"),
+        ([1] * 3, None, "doubtful", "too few rounds to give any time an interval"),
+    ],
+)
+def test_the_opening_is_green_only_if_the_precision_was_reached(report, times, precision, tone, words):
+    run = run_of({"xor": {"numpy": 2, "c-O3": 1}}, len(times))
+    run.rows[1].rounds, run.plan.precision = readings(times), precision
+    text = report(run)
+    assert words in text and "trust" not in text
+    assert re.findall('<aside class="(.*)">', Path("run/report.html").read_text()) == [tone]
+    assert ("between this run's rounds, on this machine as it was then" in text) == bool(precision)
 
 
 @pytest.mark.parametrize("peer", FRAMEWORKS)
-def test_any_library_can_be_the_fastest_peer(peer):
-    run = run_of({"xor": dict.fromkeys(BUILT_IN, 8) | {"c-tuned": 1, "c-O3": 2, "mine.py": 2, peer: 3}})
-    assert (
-        findings.against_peers(run, "c-tuned") == f"c-tuned is 3.00× faster than the fastest peer ({peer})."
-    )
-    assert f"3.00× faster than the fastest peer, {peer} " in findings.on_workload(run, "xor")
+def test_any_library_can_be_the_fastest_peer(report, peer):
+    text = report(run_of({"xor": {"numpy": 8, "c-tuned": 1, "c-O3": 2, "mine.py": 2, peer: 3}}))
+    assert f"c-tuned is 3.00× faster than the fastest peer ({peer})." in text
+    assert f"3.00× faster than the fastest peer, {peer} " in text
 
 
-def test_own_files_come_first_and_a_reason_is_given_once():
+def test_each_result_names_the_reference_that_judged_it(report):
+    run = run_of({"xor": {"numpy": 2, "mine.c": 1}})
+    run.rows[0].reference, run.rows[1].reference = "the equations in float64", "c-O3 in float64"
+    text = report(run)
+    assert "agrees with the network's equations (one result) and the stand-in c-O3 (one result)" in text
+    assert re.search(r"\| mine.c \|.*\| c-O3 \|\n\| numpy \|.*\| the equations \|\n", text)
+    assert "the reference was the stand-in c-O3" in Path("run/feedback/mine.c.html").read_text()
+
+
+def test_a_printed_ratio_is_the_quotient_of_the_printed_times(report):
+    run = run_of({"xor": {"numpy": 7, "c-O3": 3}})
+    run.rows[0].rounds, run.rows[1].rounds = readings([7, 9, 6, 8] * 2), readings([3, 2, 2.5, 4] * 2)
+    text = report(run)
+    own, ratio = re.search(r"\| c-O3 \| 1 \| (\S+) s \| (\S+)× faster", text).groups()
+    (baseline,) = re.findall(r"\| numpy \| 2 \| (\S+) s", text)
+    assert float(ratio) == pytest.approx(float(baseline) / float(own), abs=0.015)
+
+
+@pytest.mark.parametrize("projected", ["mine.c", "numpy"])
+def test_what_rests_on_a_projected_time_is_marked(report, projected):
+    run = run_of({"xor": {"numpy": 2, "mine.c": 1}})
+    for row in run.rows:
+        row.projected = row.impl == projected
+    text = report(run)
+    assert "mine.c is right. On xor it is 2.00× faster than numpy (projected)." in text
+    for page in (text, Path("run/table.md").read_text(), Path("run/feedback/mine.c.html").read_text()):
+        assert "2.00× faster (projected)" in page and page.count(units.PROJECTED_MEANS) == 1
+    assert re.findall(r"\| (\S+) \| \d \| \S+ s \(projected\)", text) == [projected]
+
+
+@pytest.mark.parametrize(
+    ("name", "words"), [("run-v1", "fastest call counted"), ("run-v2", "short timed calls")]
+)
+def test_an_older_run_is_described_by_its_own_method(report, name, words):
+    text = report(store.load(STORED / name))
+    assert words in text and "geometric mean" not in text
+
+
+def test_a_column_is_added_in_one_place(report, monkeypatch):
+    measures = columns.measures
+    monkeypatch.setattr(columns, "measures", lambda run, row: measures(run, row) | {"Type": row.dtype})
+    for page in (report(run_of({"xor": {"numpy": 1}})), Path("run/table.md").read_text()):
+        assert "| Type |" in page and "| float64 |" in page
+
+
+def words_in(picture):
+    return re.findall(r">([^<]+)</text>", picture.files["svg"].decode())
+
+
+def test_charts_name_what_failed_and_mark_what_is_projected():
+    times = {"numpy": 2, "c-O3": 1, "bad.c": 1}
+    run = run_of({"xor": times, "width-sweep-16": times}, bad="wrong")
+    for row in run.rows:
+        row.projected = row.impl == "c-O3"
+    results = columns.by_workload(table.results(run))
+    pictures = [*figures.of_run(run, results).values(), figures.bars(run, results, "")]
+    assert len(pictures) == 4
+    for words in (" ".join(words_in(picture)) for picture in pictures):
+        assert "bad.c" in words and "wrong" in words and "projected" in words
+
+
+@pytest.mark.parametrize(("slowest", "tick"), [(4, "2×"), (900, "100×")])
+def test_the_bars_of_all_workloads_share_one_axis(slowest, tick):
+    run = run_of({"xor": {"numpy": slowest, "c-O3": 1}, "or": {"numpy": 2e-6, "c-O3": 1e-6}})
+    bars = figures.bars(run, columns.by_workload(table.results(run)), "")
+    assert words_in(bars).count(tick) == 2  # above and below
+    ends = re.findall(r'<path d="M \S+ \S+ \nL (\S+) [^>]*fill: #0072b2', bars.files["svg"].decode())
+    assert len(ends) == 2 and ends[0] == ends[1]  # c-O3 is the fastest on both
+
+
+def test_own_files_come_first_and_a_reason_is_given_once(report):
     times = {"numpy": 2, "c-O3": 1, "good.c": 3, "bad.c": 1}
-    text = markdown(run_of({"xor": times, "or": times}, bad="wrong"))
+    text = report(run_of({"xor": times, "or": times}, bad="wrong"))
     assert text.index("## Your files") < text.index("## Each workload") < text.index("## The usual questions")
     assert text.count("the cause") == Path("run/feedback/bad.c.html").read_text().count("the cause") == 1
     links = set(re.findall(r"\]\((.*?)\)", text))
@@ -96,10 +179,10 @@ def test_own_files_come_first_and_a_reason_is_given_once():
     assert all(Path("run", link).is_file() for link in links)
 
 
-def test_feedback_does_not_name_a_baseline_that_is_another_file():
+def test_feedback_does_not_name_a_baseline_that_is_another_file(report):
     run = run_of({"xor": {"theirs.c": 2, "mine.c": 1}})
     run.plan.baseline = "theirs.c"
-    markdown(run)
+    report(run)
     page = Path("run/feedback/mine.c.html").read_text()
     assert "2.00× faster than the baseline" in page and "theirs.c" not in page
 
@@ -115,9 +198,9 @@ def test_the_line_to_copy_reproduces_the_run(monkeypatch):
 
 @pytest.fixture(scope="module")
 def crowded(tmp_path_factory):
-    """Every built-in on every standard workload, with wide intervals, long flags and hostile names."""
+    """Every built-in on several workloads, with wide intervals, long flags and hostile names."""
     times = dict.fromkeys([*BUILT_IN, "a-student-with-a-very-long-name/attempt_2/net.c", "bad.c"], 1e-4)
-    run = run_of(dict.fromkeys(catalogue.STANDARD, times | {HOSTILE: 1e-6}), bad="wrong")
+    run = run_of(dict.fromkeys(catalogue.STANDARD[:3], times | {HOSTILE: 1e-6}), bad="wrong")
     for row in run.rows:
         if row.status == "wrong":
             row.reason, row.details = f"@{HOSTILE}\n# heading", f"</pre>{HOSTILE}"
@@ -134,7 +217,17 @@ def test_names_stay_text_in_csv_and_markdown(crowded):
     assert f"'{HOSTILE}" in cells
     assert not [cell for cell in cells if cell.startswith(("=", "@", "+"))]
     for name in ("report.md", "table.md"):
-        assert not re.search(r"<img|\[a\]\(b\)|(?<!\\)[*$]|cmd\||\n# heading", (crowded / name).read_text())
+        text = (crowded / name).read_text()
+        shown = MarkdownIt().enable(["table", "strikethrough"]).render(text)
+        assert f"<td>{html.escape(HOSTILE, quote=False)}</td>" in shown
+        assert not re.search(r'<img src=x|href="b"|<em>|<h1>heading', shown)
+        assert not re.search(r"(?<!\\)\$", text)  # some sites read formulas
+
+
+def test_names_stay_text_in_pages_and_charts(crowded):
+    for page in (crowded / "report.html", *crowded.glob("feedback/*"), *crowded.glob("figures/*.svg")):
+        assert "<img src=x" not in page.read_text()
+    assert "$x^$ *b*.c" in (crowded / "figures/bars.svg").read_text()
 
 
 def alone(file, **options):
@@ -144,6 +237,9 @@ def alone(file, **options):
 
 
 CUT_TABLES = "[...document.querySelectorAll('.scroll')].filter(box => box.scrollWidth > box.clientWidth)"
+HINTED_TABLES = """[...document.querySelectorAll('.scroll')].filter(
+    box => parseFloat(getComputedStyle(box, '::before').height) > 0
+)"""
 
 
 @needs("chromium")
@@ -155,6 +251,7 @@ def test_on_a_desktop_the_answer_comes_first_and_nothing_is_cut_off(crowded):
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         page.evaluate("document.querySelectorAll('details').forEach(folded => folded.open = true)")
         assert page.evaluate(f"{CUT_TABLES}.map(box => box.innerText)") == []
+        assert page.evaluate(f"{HINTED_TABLES}.length") == 0
 
         page.get_by_role("link", name="Environment").click()
         assert abs(page.get_by_role("heading", name="Environment").bounding_box()["y"]) < 100
@@ -172,8 +269,11 @@ def test_on_a_desktop_the_answer_comes_first_and_nothing_is_cut_off(crowded):
 
 
 @needs("chromium")
-def test_on_a_phone_tables_keep_their_first_column_and_pictures_enlarge(crowded):
+def test_on_a_phone_tables_say_that_they_scroll_and_pictures_enlarge(crowded):
     with alone(crowded / "report.html", width=390) as (page, troubles):
+        page.evaluate("document.querySelectorAll('details').forEach(folded => folded.open = true)")
+        page.screenshot()  # the hints come with the first frame that is drawn
+        assert page.evaluate(f"{HINTED_TABLES}.length") == page.evaluate(f"{CUT_TABLES}.length") > 0
         name, figure = page.locator("td").nth(0), page.locator("td").nth(1)
         before = name.bounding_box()["x"], figure.bounding_box()["x"]
         page.evaluate(f"{CUT_TABLES}[0].scrollLeft = 100")

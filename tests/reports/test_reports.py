@@ -8,7 +8,7 @@ import pytest
 
 from mlpbench.record import store
 from mlpbench.record.estimates import Estimate
-from mlpbench.reports import caveats, findings, opening, table, units
+from mlpbench.reports import caveats, findings, table, units
 from mlpbench.workloads import catalogue
 from support import command, invented_run, readings, refused, saved, succeeds
 
@@ -20,9 +20,9 @@ def same_code(run):
     return run
 
 
-def test_beliefs_are_answered_whichever_way_they_fall():
+def test_the_usual_questions_are_answered_whichever_way_they_fall(report):
     run = same_code(invented_run({"xor": SECONDS | {"numpy": 1e-3}, "mnist-online": SECONDS}))
-    answers = {question: " ".join(found) for question, found in findings.beliefs(run).items()}
+    answers = dict(re.findall(r"### (.*\?)\n\n- (.*)", report(run)))
     assert re.match(
         r"Against numpy, c-O3 is faster on 1 and slower on 1 .* "
         r"(1.99|2.0.)× slower on mnist-online to 5.0.× faster",
@@ -39,10 +39,9 @@ def test_beliefs_are_answered_whichever_way_they_fall():
     ("wide", "trend", "crossing"),
     [(4, "shrinks", "from hidden width 64 on"), (0.1, "grows", "not clearly ahead")],
 )
-def test_the_sweeps_show_the_trend(wide, trend, crossing):
+def test_the_sweeps_show_the_trend(report, wide, trend, crossing):
     times = {"width-sweep-16": {"numpy": 1, "c-O3": 0.5}, "width-sweep-64": {"numpy": 1, "c-O3": wide}}
-    succeeds("report", saved(invented_run(times), "run"))
-    text = Path("run/report.md").read_text()
+    text = report(invented_run(times))
     assert f"For c-O3, it {trend}" in text and crossing in text
     assert Path("run/figures/width-sweep.svg").exists()
 
@@ -59,23 +58,23 @@ def test_warnings():
     assert "OPENBLAS_CORETYPE=Haswell" in warned(run)
     assert "noise control failed" in warned(same_code(invented_run({"xor": SECONDS | {"c-asm": 3e-4}})))
     few = invented_run({"xor": SECONDS}, rounds=3)
-    assert "needs 6 rounds" in warned(few)
+    assert "too few rounds" in warned(few)
     assert table.results(few)["speedup_low"].isna().all()
 
 
-def test_useful_operations_leave_out_the_zeros():
+def test_useful_operations_leave_out_the_zeros(report):
     run = invented_run({"mnist-batch": {"numpy": 1e-6}})
     run.rows[0].rounds = readings([1e-6] * 8)
     run.data["mnist-batch"].density, run.peak_flops = 0.25, {"float32": 150e9}
     (row,) = table.results(run).itertuples()
     assert row.gflops_nominal == pytest.approx((4 * 784 * 128 + 6 * 1280) / 1000)
     assert row.gflops_useful == pytest.approx((784 * 128 + 6 * 1280) / 1000)
-    succeeds("report", saved(run, "run"))
-    text = Path("run/report.md").read_text()
+    text = report(run)
     assert "exceed the peak for numpy on mnist-batch" in text
-    assert re.search(r"mnist-batch \(projected\) \|\n.*\n\| numpy \| 60 s", text)
+    assert re.search(r"mnist-batch \|\n.*\n\| numpy \| 60 s", text)
 
 
+@pytest.mark.usefixtures("blank_pictures")
 def test_machines_stand_side_by_side_with_ratios_of_their_own():
     slow = invented_run({"xor": {"numpy": 8e-3, "c-O3": 4e-3}})
     fast = invented_run({"xor": {"numpy": 1e-3, "c-O3": 1e-4}})
@@ -121,13 +120,12 @@ def test_compare_lists_missing_rows_and_fails_if_it_compared_nothing():
     assert "nothing could be compared" in refused("compare", "a", saved(declined, "c"))
 
 
-def test_a_wide_interval_is_undecided_and_never_a_tie():
+def test_a_wide_interval_is_undecided_and_never_a_tie(report):
     run = invented_run({"xor": {"numpy": 1, "c-O3": 1}})
     run.rows[1].rounds = readings([0.7, 1.4, 0.8, 1.3] * 2)
-    succeeds("report", saved(run, "run"))
-    text = Path("run/report.md").read_text()
+    text = report(run)
     assert (
-        "than numpy (undecided)" in text
+        "as fast as numpy (undecided)" in text
         and "None is clearly the fastest" in text
         and not re.search(r"\btied?\b", text)
     )
@@ -137,7 +135,7 @@ def test_a_workload_named_like_a_sweep_is_an_ordinary_one():
     run = invented_run({"batch-sweep-64": SECONDS})
     run.plan.workloads = [run.plan.workloads[0].changed(network={"sizes": (16, 8, 4)})]
     run.plan.sweeps = catalogue.sweeps_among(run.plan.workloads)
-    assert "c-tuned is the fastest on batch-sweep-64" in opening.answer(run)
+    assert "c-tuned is the fastest on batch-sweep-64" in findings.answer(run)
 
 
 def test_flags_that_the_baseline_lacks_are_named():
@@ -224,7 +222,26 @@ def test_durations_take_a_readable_unit():
         (Estimate(1, 0.99, 1.01), "equal within 2%"),
         (Estimate(1.1, 0.8, 1.5), "1.10× faster (undecided) [1.25× slower, 1.50× faster]"),
         (Estimate(0.5, np.nan, np.nan), "2.00× slower (undecided)"),
+        (Estimate(0.998, 0.9, 1.1), "about as fast (undecided) [1.11× slower, 1.10× faster]"),
+        (Estimate(1.05, 0.999, 1.1), "1.05× faster (undecided) [about as fast, 1.10× faster]"),
+        (units.Projected(3, 2.9, 3.1), "3.00× faster (projected) [2.90, 3.10]"),
     ],
 )
 def test_a_speed_is_given_in_words(gain, words):
     assert units.compared(gain) == words
+
+
+def test_a_range_of_speeds_never_starts_at_one():
+    even, ahead = Estimate(1.001, 0.9, 1.1), Estimate(3, 2.9, 3.1)
+    assert units.span([even, ahead], 0.02, "numpy") == "up to 3.00× faster than numpy"
+    assert units.span([even], 0.02, "numpy") == "about as fast as numpy (undecided)"
+
+
+def test_a_rate_above_the_peak_and_a_shared_core_are_caveats():
+    run = invented_run({"mnist-batch": {"numpy": 1e-4, "c-O3": 1e-9}})
+    run.peak_flops, run.plan.threads = {"float32": 100e9}, 2
+    for row in run.rows:
+        row.cores = 1
+    doubts = " ".join(caveats.doubts(run))
+    assert "The arithmetic of c-O3 on mnist-batch ran faster than this machine's measured peak" in doubts
+    assert "The 2 threads had only one physical core" in doubts

@@ -2,55 +2,32 @@
 
 from collections import Counter
 
-import pandas as pd
-
 from mlpbench.cli.terminal import say, show_table
 from mlpbench.errors import FAULTS
 from mlpbench.impls.registry import BUILT_IN
 from mlpbench.record import compare
 from mlpbench.record.schema import Run
-from mlpbench.reports import caveats, cells, findings, glossary, opening, sections
+from mlpbench.reports import caveats, columns, findings
 from mlpbench.reports.table import results
-from mlpbench.reports.units import compared, counted, duration
+from mlpbench.reports.units import PROJECTED_MEANS, compared, counted, duration
 
 
 def show_run(run: Run) -> None:
-    table = results(run)
+    rows = columns.by_workload(results(run))
     lines = []
     for workload in run.plan.main_workloads:
-        rows = cells.rows_of(table, workload)
-        for row in rows:
-            timed = pd.notna(row.rank)
-            measured = (
-                [duration(row.seconds_per_sample), cells.against_baseline(row, run)]
-                if timed
-                else ["", cells.why_untimed(row)]
-            )
-            lines.append(
-                [
-                    workload if row is rows[0] else "",
-                    cells.rank(row, rows) if timed else "",
-                    row.impl,
-                    *measured,
-                ]
-            )
+        for place, row in enumerate(rows.get(workload, {}).values()):
+            time = columns.time(row) if row.timed else ""
+            speed = columns.against_baseline(run, row) if row.timed else columns.why_untimed(row)
+            lines.append(["" if place else workload, columns.rank(row), row.impl, time, speed])
     if lines:
-        show_table(
-            [
-                "Workload",
-                "Rank",
-                "Implementation",
-                "Per sample",
-                f"Speed against {run.plan.baseline} [95% interval]",
-            ],
-            lines,
-            ["Per sample"],
-        )
-    for workload in sections.raced_workloads(run):
+        against = f"Speed against {run.plan.baseline} [95% interval]"
+        show_table(["Workload", "Rank", "Implementation", "Per sample", against], lines, ["Per sample"])
+    for workload in findings.raced_workloads(run):
         assert run.plan.race
         say(f"\nTime to {run.plan.race.accuracy * 100:g}% test accuracy on {workload}", "bold")
-        race = sections.race_table(run, workload, table)
-        show_table(race.columns, race.rows)
+        race = columns.race_table(run, workload, rows[workload]).reset_index()
+        show_table(list(race.columns), race.to_numpy().tolist())
     say()
     for row, *_ in findings.failures(run.rows):
         say(f"{row.impl}: {row.outcome}")
@@ -64,11 +41,14 @@ def show_run(run: Run) -> None:
         for impl, built in run.builds.items()
         if built.warnings
     ]
-    for line in filter(None, [*notes, *warned, findings.stopping(run), glossary.images(run)]):
+    projected = PROJECTED_MEANS if findings.has_projections(run) else ""
+    for line in filter(
+        None, [*notes, *warned, projected, caveats.precision_reached(run), findings.images(run)]
+    ):
         say(line)
     for warning in caveats.warnings(run):
         say(f"Warning: {warning}", "yellow")
-    say(opening.answer(run), "bold")
+    say(findings.answer(run), "bold")
 
 
 def show_comparison(before: Run, after: Run, comparison: compare.Comparison) -> None:
@@ -90,8 +70,8 @@ def show_comparison(before: Run, after: Run, comparison: compare.Comparison) -> 
         if change.verdict != "equal" and (gain := change.speedup)
     ]
     if lines:
-        columns = ["Workload", "Implementation", "Before", "After", "Time", "Verdict", "95% interval"]
-        show_table(columns, lines, ["Before", "After", "Time"])
+        titles = ["Workload", "Implementation", "Before", "After", "Time", "Verdict", "95% interval"]
+        show_table(titles, lines, ["Before", "After", "Time"])
     for old, new in comparison.statuses:
         say(f"{new.impl} on {new.workload} went from {old.status} to {new.outcome}")
     for row, lacking in comparison.missing:

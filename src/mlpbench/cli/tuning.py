@@ -163,9 +163,9 @@ def _as_json(answer: "Answer") -> dict[str, object]:
 
 def _draw(history: "History", folder: Path, name: str) -> None:
     if sum(version.seconds_per_sample is not None for version in history.versions) > 1:
-        from mlpbench.reports import document, progress
+        from mlpbench.reports import canvas, progress
 
-        document.write_pictures(folder, [progress.picture(history, name)])
+        canvas.write_pictures(folder, [progress.picture(history, name)])
 
 
 def _show_versions(history: "History", folder: Path) -> None:

@@ -15,10 +15,9 @@ from mlpbench.grading.marking import Mark
 from mlpbench.grading.terms import Machine, Terms
 from mlpbench.record.estimates import Estimate
 from mlpbench.record.schema import MARGIN
-from mlpbench.reports import cells, glossary
-from mlpbench.reports.document import Block, Cell, Heading, Paragraph, Table, write_page
+from mlpbench.reports.columns import speed
+from mlpbench.reports.rendering import write_page
 from mlpbench.reports.table import as_csv
-from mlpbench.reports.units import counted
 
 LEADERBOARD, PSEUDONYMOUS = "leaderboard.html", "leaderboard-pseudonyms.html"
 MOST_NAMED = 10
@@ -43,12 +42,18 @@ def write_all(book: Gradebook, marks: list[Mark], terms: Terms, machine: Machine
         PSEUDONYMOUS: lambda mark: mark.pseudonym,
     }
     for file, name_of in names.items():
-        blocks = [
-            *_leaderboard(marks, name_of),
-            Heading("How it was measured"),
-            feedback.setting(terms, machine),
+        rows = [
+            (name_of(mark), rank, speed(timing.speedup, MARGIN), mark.points)
+            for rank, mark, timing in ranked(marks)
         ]
-        write_page(book.folder / file, f"{terms.task.title}: leaderboard", blocks)
+        write_page(
+            book.folder / file,
+            "leaderboard.html",
+            rows=rows,
+            submissions=len(marks),
+            terms=terms,
+            machine=machine,
+        )
     return kept
 
 
@@ -96,17 +101,3 @@ def ranked(marks: list[Mark]) -> Iterator[tuple[int, Mark, Timing]]:
         if over_leader.verdict(MARGIN) == "slower":
             rank, leader = place, gain
         yield rank, mark, timing
-
-
-def _leaderboard(marks: list[Mark], name_of: Callable[[Mark], str]) -> Iterator[Block]:
-    rows: list[list[str | Cell]] = [
-        [name_of(mark), str(rank), cells.speed(timing.speedup, MARGIN), f"{mark.points:g}"]
-        for rank, mark, timing in ranked(marks)
-    ]
-    yield Paragraph(
-        f"Of {counted(len(marks), 'submission')}, {len(rows):,} gave right results, and are ranked by their "
-        f"speed against the baseline {marks[0].task.baseline}. {glossary.INTERVAL} "
-        "A rank is shared by all that are not clearly slower than the first to hold it."
-    )
-    if rows:
-        yield Table(["Student", "Rank", "Against the baseline", "Points"], rows, numbers=["Rank", "Points"])

@@ -1,0 +1,260 @@
+"""The tables of a report, as data frames of words. The pages, table.md and the terminal all show these."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from mlpbench.errors import FAULTS
+from mlpbench.record.estimates import Estimate
+from mlpbench.record.schema import Contender, Result, Run
+from mlpbench.reports import findings, units
+from mlpbench.reports.units import duration
+
+MOST_WITH_INTERVALS = 4  # workloads; with more columns, the brackets would not fit
+THOUSAND_EPOCHS = 1000 * 60_000  # samples of MNIST
+NOTICEABLE_SECONDS = 0.05
+
+# The rows of `table.results`, by workload and then by implementation, fastest first.
+Results = dict[str, dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A table's cell that is more than plain text."""
+
+    text: str
+    note: str = ""  # follows the text, in fainter type
+    tone: str = ""  # "good" or "bad"
+
+    def __str__(self) -> str:
+        return f"{self.text} {self.note}".strip()
+
+
+def measures(run: Run, row: Any) -> dict[str, str | Cell]:
+    """The columns of a workload's table and of table.md. To add a column to both, add a line here."""
+    if not row.timed:
+        return {"Time per sample": why_untimed(row)}
+    return {
+        "Time per sample": time(row),
+        f"Speed against {run.plan.baseline}": against_baseline(run, row),
+        "Memory": units.size(row.memory_bytes) if pd.notna(row.memory_bytes) else "",
+        "Distance from the reference": distance(row),
+        "Reference": units.reference(row.reference),
+    }
+
+
+def by_workload(table: pd.DataFrame) -> Results:
+    """Each row also learns what only its neighbours can tell."""
+    results = {}
+    for workload, rows in table.groupby("workload", sort=False):
+        completed = rows.assign(
+            timed=rows["rank"].notna(),
+            shares_rank=rows["rank"].duplicated(keep=False),
+            baseline_projected=any(rows["projected"] & (rows["impl"] == rows["baseline"])),
+        )
+        results[str(workload)] = {str(row.impl): row for row in completed.itertuples()}
+    return results
+
+
+def every_row(results: Results) -> list[Any]:
+    return [row for rows in results.values() for row in rows.values()]
+
+
+def rank(row: Any) -> str:
+    return f"{row.rank}{'=' if row.shares_rank else ''}" if row.timed else ""
+
+
+def time(row: Any, samples: int = 1, digits: int = 3) -> Cell:
+    return Cell(duration(row.seconds_per_sample * samples, digits), units.PROJECTED if row.projected else "")
+
+
+def speedup(row: Any) -> Estimate | None:
+    kind = units.Projected if row.projected or row.baseline_projected else Estimate
+    return kind(row.speedup, row.speedup_low, row.speedup_high) if pd.notna(row.speedup) else None
+
+
+def speed(gain: Estimate, margin: float) -> Cell:
+    words, interval = units.speed_and_interval(gain, margin)
+    return Cell(words, interval, "good" if gain.verdict(margin) == "faster" else "")
+
+
+def against_baseline(run: Run, row: Any) -> Cell:
+    if row.impl == row.baseline:
+        return Cell("baseline")
+    return speed(gain, run.plan.margin) if (gain := speedup(row)) else Cell("")
+
+
+def why_untimed(row: Any) -> Cell:
+    """In a word or two. The whole reason is given once, elsewhere."""
+    outcome = Result(status=row.status, reason=row.reason).outcome
+    words = "not timed yet" if row.status == "ok" else outcome.partition(":")[0]
+    return Cell(words, tone="bad" if row.status in FAULTS else "")
+
+
+def distance(row: Any) -> Cell:
+    if pd.isna(row.distance):
+        return Cell("")
+    is_whole = row.checked_samples == row.whole_samples
+    note = "" if is_whole else f"after {units.counted(row.checked_samples, 'sample')}"
+    return Cell(units.error(row.distance), note)
+
+
+def _frame(title: str, lines: list[tuple[str, dict[str, Any]]], missing: str = "") -> pd.DataFrame:
+    """Each line is a row's name, and its cells by column. A column with nothing in it is left out."""
+    names = pd.Index([name for name, _ in lines], name=title)
+    frame = pd.DataFrame([cells for _, cells in lines], names, dtype=object).fillna(missing)
+    return frame[[column for column in frame if any(map(str, frame[column]))]]
+
+
+def _pivot(title: str, columns: dict[str, dict[str, Any]], missing: str) -> pd.DataFrame:
+    """Each column has its cells by the names of their rows."""
+    lines: dict[str, dict[str, Any]] = {}
+    for column, cells in columns.items():
+        for impl, cell in cells.items():
+            lines.setdefault(impl, dict.fromkeys(columns))[column] = cell
+    return _frame(title, list(lines.items()), missing)
+
+
+def workload_table(run: Run, rows: dict[str, Any]) -> pd.DataFrame:
+    return _frame(
+        "Implementation", [(impl, {"Rank": rank(row)} | measures(run, row)) for impl, row in rows.items()]
+    )
+
+
+def post_table(run: Run, results: Results, workloads: list[str]) -> pd.DataFrame:
+    def line(row: Any) -> dict[str, Any]:
+        build = duration(run.builds[row.impl].load_seconds, 2) if row.timed else ""
+        return {"Implementation": row.impl, **measures(run, row), "Build": build}
+
+    return _frame("Workload", [(name, line(row)) for name in workloads for row in results[name].values()])
+
+
+def own_files_table(run: Run, results: Results, files: list[str]) -> pd.DataFrame:
+    workloads = {name: results.get(name, {}) for name in run.plan.main_workloads}
+
+    def result(row: Any) -> Cell:
+        if not row.timed:
+            return why_untimed(row)
+        cell = against_baseline(run, row)
+        if not cell.text:
+            return Cell(f"{time(row).text} per sample", time(row).note)
+        return cell if len(workloads) <= MOST_WITH_INTERVALS else Cell(cell.text, tone=cell.tone)
+
+    def total_rank(impl: str) -> int:
+        found = [rows[impl] for rows in workloads.values() if impl in rows]
+        return sum(row.rank if row.timed else len(run.builds) for row in found)
+
+    lines = [
+        (impl, {name: result(rows[impl]) if impl in rows else "not run" for name, rows in workloads.items()})
+        for impl in sorted(files, key=total_rank)
+    ]
+    return _frame("File", lines)
+
+
+def feedback_table(
+    run: Run, results: Results, impl: str, workloads: list[str], rivals: list[Contender]
+) -> pd.DataFrame:
+    def column(workload: str) -> dict[str, Any]:
+        row, ranked = results[workload][impl], sum(other.timed for other in results[workload].values())
+        cells = {
+            "Time per sample": time(row),
+            "Rank": Cell(f"{row.rank} of {ranked:,}", "shared" if row.shares_rank else ""),
+        }
+        for rival in rivals:
+            if gain := findings.speedup(run, workload, impl, rival.name):
+                cells[f"Against {rival.name}"] = speed(gain, run.plan.margin)
+        return cells
+
+    return _pivot("Workload", {workload: column(workload) for workload in workloads}, "no time")
+
+
+def side_by_side_table(named_runs: dict[str, tuple[Run, Results, Any]], workload: str) -> pd.DataFrame:
+    def result(run: Run, row: Any) -> Cell:
+        return Cell(str(time(row)), str(against_baseline(run, row))) if row.timed else why_untimed(row)
+
+    columns = {
+        title: {impl: result(run, row) for impl, row in results.get(workload, {}).items()}
+        for title, (run, results, _) in named_runs.items()
+    }
+    return _pivot("Implementation", columns, "not run")
+
+
+def epochs_table(run: Run, results: Results, impls: list[str]) -> pd.DataFrame:
+    columns = {}
+    for workload in run.plan.workloads:
+        timed = [row for row in results.get(workload.name, {}).values() if row.timed and row.impl in impls]
+        if timed and workload.training and workload.data.source in ("mnist", "mnist-sample"):
+            columns[workload.name] = {row.impl: time(row, THOUSAND_EPOCHS, 2) for row in timed}
+    return _pivot("Implementation", columns, "no time")
+
+
+def arithmetic_table(results: Results, workloads: list[str]) -> pd.DataFrame:
+    def rate(row: Any) -> Cell:
+        share = [units.percentage(row.gflops_useful / row.gflops_peak)] if pd.notna(row.gflops_peak) else []
+        return Cell(units.number(row.gflops_useful, 2), units.aside([*share, "projected" * row.projected]))
+
+    columns = {
+        name: {impl: rate(row) for impl, row in results[name].items() if row.timed} for name in workloads
+    }
+    return _pivot("Implementation", columns, "no time")
+
+
+def race_table(run: Run, workload: str, rows: dict[str, Any]) -> pd.DataFrame:
+    assert run.plan.race
+    budget, stored = run.plan.race.budget_seconds, run.timed_rows(workload)
+
+    def line(row: Any) -> tuple[str, dict[str, Any]]:
+        attempts, twin = stored[row.impl].attempts, stored[row.impl].raced_as
+        name = f"{row.impl} (the same code as {twin})" if twin else row.impl
+        if failure := stored[row.impl].race_failure:
+            return name, {"Median time": Cell(failure, tone="bad")}
+        if all(attempt.projected for attempt in attempts):
+            return name, {"Median time": f"would miss {budget:g} s {units.PROJECTED}"}
+        times = [attempt.curve[-1][0] for attempt in attempts if attempt.reached]
+        out_of_time = any(attempt.projected or attempt.curve[-1][0] > budget for attempt in attempts)
+        limit = (
+            f"{budget:g} s" if out_of_time else units.counted(round(max(a.epochs for a in attempts)), "epoch")
+        )
+        median = row.seconds_to_target
+        return name, {
+            "Median time": duration(median) if pd.notna(median) else f"missed within {limit}",
+            "Range": units.between(duration(min(times)), duration(max(times))) if times else "",
+            "Seeds that got there": f"{len(times)} of {len(attempts)}",
+            "Best accuracy": f"{max(accuracy for a in attempts for _, accuracy in a.curve):.2%}",
+        }
+
+    raced = [rows[impl] for impl, row in stored.items() if row.attempts or row.race_failure]
+    raced.sort(key=lambda row: row.seconds_to_target if pd.notna(row.seconds_to_target) else float("inf"))
+    return _frame("Implementation", list(map(line, raced)))
+
+
+def builds_table(run: Run) -> pd.DataFrame:
+    dtype = run.plan.workloads[0].network.dtype
+    codes = {
+        impl: built.code_hashes.get(dtype, "") for impl, built in run.builds.items() if built.status == "ok"
+    }
+    preparing: dict[str, float] = {}
+    for row in run.rows:
+        preparing[row.impl] = max(preparing.get(row.impl, 0), row.prepare_seconds if row.timed else 0)
+    is_noticeable = max(preparing.values(), default=0) > NOTICEABLE_SECONDS
+
+    def line(impl: str, code: str) -> dict[str, Any]:
+        twins = [other for other in codes if code and codes[other] == code and other != impl]
+        loading, prepared = run.builds[impl].load_seconds, preparing.get(impl, 0)
+        return {
+            "Building or importing": duration(loading, 2) if loading else "",
+            "Preparing": duration(prepared, 2) if prepared and is_noticeable else "",
+            "Machine code": f"{code[:8]}, identical to {units.some_of(twins)}" if twins else code[:8],
+        }
+
+    return _frame("Implementation", [(impl, line(impl, code)) for impl, code in codes.items()])
+
+
+def compilers_table(run: Run) -> pd.DataFrame:
+    alike: dict[tuple[str, str], list[str]] = {}
+    for impl, built in run.builds.items():
+        if built.status == "ok" and built.compiler:
+            alike.setdefault((built.compiler, " ".join(built.flags)), []).append(impl)
+    lines = [(", ".join(impls), {"Compiler": cc, "Flags": flags}) for (cc, flags), impls in alike.items()]
+    return _frame("Implementations", lines)
