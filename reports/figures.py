@@ -1,6 +1,7 @@
 """A run's charts. An implementation has one colour throughout, and one with no time is named, with why."""
 
 import math
+import statistics
 import textwrap
 from collections import Counter
 from typing import Any
@@ -206,7 +207,10 @@ def times(run: Run, workload: str, rows: dict[str, Any]) -> tuple[Figure, str, s
         if not row.timed:
             _write_why_untimed(axes, row, 0, place, xycoords=axes.get_yaxis_transform())
             continue
-        rounds, marks = stored[row.impl].times, style(run, row.impl)
+        rounds, marks = np.array(stored[row.impl].times), style(run, row.impl)
+        if run.plan.method == "whole passes":
+            # A time allows for the machine's speed in the rounds that it was in, and so must its ticks.
+            rounds *= row.seconds_per_sample / statistics.geometric_mean(rounds)
         axes.plot(rounds, [place + 0.32] * len(rounds), "|", color=marks["color"], alpha=0.5, markersize=4)
         axes.plot([row.seconds_low, row.seconds_high], [place, place], color=marks["color"], linewidth=2)
         axes.plot(row.seconds_per_sample, place, fillstyle="none" if row.projected else "full", **marks)

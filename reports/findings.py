@@ -140,14 +140,16 @@ def answer(run: Run) -> str:
 
 def _on_several(run: Run, files: list[str]) -> str:
     right = [impl for impl in files if is_right(run, impl)]
-    if len(right) == len(files):
-        tally = "Both of your files are" if len(files) == 2 else f"All {len(files):,} of your files are"
-    else:
-        tally = f"{len(right) or 'None'} of your {len(files):,} files {'is' if len(right) <= 1 else 'are'}"
     if len(right) == 1:
-        return f"{tally} right. {on_one(run, right[0])}"
+        return f"Of your {len(files):,} files, only {on_one(run, right[0])}"
+    if not right:
+        return f"None of your {len(files):,} files is right."
+    if len(right) < len(files):
+        tally = f"{len(right):,} of your {len(files):,} files are right."
+    else:
+        tally = f"{'Both' if len(files) == 2 else f'All {len(files):,}'} of your files are right."
     found = fastest(run, right, "the fastest of them")
-    return f"{tally} right. {found[1]}" if found else f"{tally} right."
+    return f"{tally} {found[1]}" if found else tally
 
 
 def fastest(run: Run, among: Collection[str], title: str = "the fastest") -> tuple[str, str] | None:

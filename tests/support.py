@@ -146,7 +146,7 @@ def results(folder):
 
 
 def readings(times):
-    return [schema.Reading(seconds=seconds) for seconds in times]
+    return [schema.Reading(round=number, seconds=seconds) for number, seconds in enumerate(times)]
 
 
 @contextlib.contextmanager
@@ -178,12 +178,14 @@ def invented_run(times, rounds=8):
     run.plan.workloads = [known[name] for name in times]
     run.plan.impls = [schema.Contender(name=impl, source=impl) for impl in impls]
     run.plan.baseline, run.plan.race, run.plan.rounds, run.load_before = "numpy", None, rounds, 0
-    run.plan.method, run.plan.margin = "turns", schema.MARGIN
+    run.plan.method, run.plan.margin = "whole passes", schema.MARGIN
     run.plan.sweeps = catalogue.sweeps_among(run.plan.workloads)
     run.data = {name: next(iter(run.data.values())).model_copy() for name in times}
     run.builds = {impl: schema.Build() for impl in impls}
     run.rounds = run.rounds[:1] * rounds
-    measured = next(row for row in run.rows if row.timed).model_copy(update={"attempts": []})
+    measured = next(row for row in run.rows if row.timed).model_copy(
+        update={"attempts": [], "projected": False}
+    )
     run.rows = [
         measured.model_copy(
             update={

@@ -4,6 +4,7 @@ import csv
 import html
 import re
 import shutil
+import statistics
 from pathlib import Path
 
 import pytest
@@ -55,6 +56,9 @@ ANSWERS = {
     "a.c is right. On xor it is 171× slower than numpy.": {"xor": {"numpy": 1, "a.c": 171}},
     "bad.c is wrong, so it has no time.": {"xor": {"numpy": 1, "bad.c": 1}},
     "odd.c could not be run.": {"xor": {"numpy": 1, "odd.c": 1}},
+    "Of your 2 files, only a.c is right. On xor it is 4.00× slower than numpy.": {
+        "xor": {"numpy": 1, "a.c": 4, "bad.c": 1}
+    },
     "None of your 2 files is right.": {"xor": {"numpy": 1, "bad.c": 1, "bad.py": 1}},
     "2 of your 3 files are right. b.c is the fastest of them on xor: 2.00× slower than numpy.": {
         "xor": {"numpy": 1, "a.c": 4, "b.c": 2, "bad.c": 1}
@@ -167,6 +171,17 @@ def test_the_bars_of_all_workloads_share_one_axis(slowest, tick):
     assert words_in(bars).count(tick) == 2  # above and below
     ends = re.findall(r'<path d="M \S+ \S+ \nL (\S+) [^>]*fill: #0072b2', bars.files["svg"].decode())
     assert len(ends) == 2 and ends[0] == ends[1]  # c-O3 is the fastest on both
+
+
+def test_the_time_lies_in_the_middle_of_the_rounds_drawn_beneath_it():
+    run = run_of({"xor": {"numpy": 1, "c-O3": 1}})
+    run.rows[0].rounds, run.rows[1].rounds = readings([2] * 4 + [1] * 4), readings([3, 4, 5, 6])
+    rows = columns.by_workload(table.results(run))["xor"]
+    figure, *_ = figures.times.__wrapped__(run, "xor", rows)
+    ticks = [line.get_xdata() for line in figure.axes[0].lines if line.get_marker() == "|"]
+    assert list(map(statistics.geometric_mean, ticks)) == pytest.approx(
+        [row.seconds_per_sample for row in rows.values()]
+    )
 
 
 def test_own_files_come_first_and_a_reason_is_given_once(report):

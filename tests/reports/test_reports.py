@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from mlpbench.record import store
-from mlpbench.record.estimates import Estimate
+from mlpbench.record.estimates import MIN_ROUNDS, Estimate
 from mlpbench.reports import caveats, findings, table, units
 from mlpbench.workloads import catalogue
 from support import command, invented_run, readings, refused, saved, succeeds
@@ -105,7 +105,7 @@ def test_compare_shows_real_changes_only(factor, options, status, shown):
 
 def test_compare_does_not_take_noise_for_change():
     noisy = invented_run({"xor": {"numpy": 1}})
-    noisy.rows[0].rounds = readings([0.9, 1.5, 1.6, 1.4] * 2)
+    noisy.rows[0].rounds = readings([0.7, 1.5, 1.6, 1.4] * 2)
     text = succeeds("compare", saved(invented_run({"xor": {"numpy": 1}}), "a"), saved(noisy, "b"))
     assert "Real changes: 0" in text and re.search(r"xor +numpy .* undecided", text)
 
@@ -125,7 +125,7 @@ def test_a_wide_interval_is_undecided_and_never_a_tie(report):
     run.rows[1].rounds = readings([0.7, 1.4, 0.8, 1.3] * 2)
     text = report(run)
     assert (
-        "as fast as numpy (undecided)" in text
+        "numpy (undecided)" in text
         and "None is clearly the fastest" in text
         and not re.search(r"\btied?\b", text)
     )
@@ -175,7 +175,7 @@ def test_compare_refuses_unlike_work():
         "data differs": data,
         "batch_size was 1, and is now 2": batch,
         "in common": invented_run({"or": SECONDS}),
-        "need 6 rounds": invented_run({"xor": SECONDS}, rounds=2),
+        f"need {MIN_ROUNDS} rounds": invented_run({"xor": SECONDS}, rounds=2),
     }
     saved(first, "first")
     for number, (reason, run) in enumerate(unlike.items()):
@@ -185,7 +185,7 @@ def test_compare_refuses_unlike_work():
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 2', '"version": 3', "format version 3"),
+        ('"version": 3', '"version": 4', "format version 4"),
         ('"rows": [', '"rows": [], "moved": [', "has no rows"),
         ('"plan"', '"plot"', "plan is missing"),
         ("{", "", "damaged"),

@@ -17,12 +17,14 @@ def show_run(run: Run) -> None:
     lines = []
     for workload in run.plan.main_workloads:
         for place, row in enumerate(rows.get(workload, {}).values()):
-            time = columns.time(row) if row.timed else ""
+            time = columns.time(row) if row.timed else columns.Cell("")
             speed = columns.against_baseline(run, row) if row.timed else columns.why_untimed(row)
-            lines.append(["" if place else workload, columns.rank(row), row.impl, time, speed])
+            lines.append(
+                ["" if place else workload, columns.rank(row), row.impl, time.text, time.note, speed]
+            )
     if lines:
         against = f"Speed against {run.plan.baseline} [95% interval]"
-        show_table(["Workload", "Rank", "Implementation", "Per sample", against], lines, ["Per sample"])
+        show_table(["Workload", "Rank", "Implementation", "Per sample", "", against], lines, ["Per sample"])
     for workload in findings.raced_workloads(run):
         assert run.plan.race
         say(f"\nTime to {run.plan.race.accuracy * 100:g}% test accuracy on {workload}", "bold")

@@ -2,15 +2,22 @@
 
 from pathlib import Path
 
+from mlpbench.grading.grade import Timing
 from mlpbench.grading.marking import Mark
 from mlpbench.grading.terms import Machine, Terms
+from mlpbench.record.estimates import Estimate
 from mlpbench.record.schema import MARGIN
 from mlpbench.reports.rendering import write_page
-from mlpbench.reports.units import AS_FAST, duration, judged_ratio, times
+from mlpbench.reports.units import AS_FAST, Projected, duration, judged_ratio, times
 
 
 def score(mark: Mark) -> str:
     return "No mark yet" if mark.points is None else f"{mark.points:g} of {mark.task.most_points:g} points"
+
+
+def speedup(timing: Timing) -> Estimate:
+    gain = timing.speedup
+    return Projected(gain.value, gain.low, gain.high) if timing.projected else gain
 
 
 def verdict(mark: Mark) -> list[str]:
@@ -21,15 +28,18 @@ def verdict(mark: Mark) -> list[str]:
         return [f"{outcome[0].upper()}{outcome[1:].rstrip('.')}."]
     said = [
         f"It is right, and takes {duration(timing.seconds_per_sample)} per sample.",
-        f"It is {judged_ratio(timing.speedup, MARGIN, f'the baseline {mark.task.baseline}')}.",
+        f"It is {judged_ratio(speedup(timing), MARGIN, f'the baseline {mark.task.baseline}')}.",
     ]
     if doubt := benefit_of_the_doubt(mark):
         said.append(f"Its level is {doubt}.")
     if (above := standing.next_level) and above.speedup:
         gap = times(above.speedup / timing.speedup.value)
+        need = f"become {'a little faster' if gap == AS_FAST else gap} than it is now"
+        if timing.projected:
+            need = "first do the whole work in the time allowed"
         said.append(
             f"The next level gives {above.points:g} points for {above.speedup:g}× the baseline's speed. "
-            f"For that, it must become {'a little faster' if gap == AS_FAST else gap} than it is now."
+            f"For that, it must {need}."
         )
     else:
         said.append("That is the highest level.")

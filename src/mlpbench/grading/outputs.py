@@ -43,7 +43,7 @@ def write_all(book: Gradebook, marks: list[Mark], terms: Terms, machine: Machine
     }
     for file, name_of in names.items():
         rows = [
-            (name_of(mark), rank, speed(timing.speedup, MARGIN), mark.points)
+            (name_of(mark), rank, speed(feedback.speedup(timing), MARGIN), mark.points)
             for rank, mark, timing in ranked(marks)
         ]
         write_page(
