@@ -1,8 +1,9 @@
-"""Who the students are, and which of their files are used. Nothing here is built."""
+"""Who the students are, and which of their files are used. Nothing here is linked or run."""
 
 import io
 import os
 import tarfile
+import tempfile
 import zipfile
 from pathlib import Path
 
@@ -10,14 +11,25 @@ import pytest
 
 from mlpbench.errors import Failure, InputError
 from mlpbench.grading import archives, exports
-from mlpbench.grading.choice import choose
+from mlpbench.grading.choice import choose, in_question
 from mlpbench.grading.sources import Sources
-from mlpbench.grading.task import LANGUAGES
+from mlpbench.grading.symbols import symbols_of
+from mlpbench.grading.task import LANGUAGES, Task
 from mlpbench.impls.registry import HEADER, STARTERS
+from mlpbench.workers.pool import Pool
+from mlpbench.workers.worker import Limits
+from support import needs
 
-NET = '#include "mlp.h"\nvoid mlp_train(mlp *net) { scale(net); }\nvoid mlp_predict(mlp *net) {}\n'
+pytestmark = needs("cc", "c++", "nm")
+
+TASK = Task(workload="xor", levels=[{"points": 1}])
+NET = (
+    '#include "mlp.h"\nvoid scale(void *);\n'
+    "void mlp_train(mlp *net, const mlp_real *x, const mlp_real *y, const int *order, size_t rows,\n"
+    "               size_t epochs, size_t batch, double rate) { scale(net); }\n"
+)
 HELPER = "void scale(void *net) {}\n"
-DRIVER = '#include "mlp.h"\nint main(void) { mlp_train(0); }\n'
+DRIVER = '#include "mlp.h"\nint main(void) { mlp_destroy(0); }\n'
 SCRIPT = "import matplotlib\nraise SystemExit('it was run')\n"
 
 
@@ -59,9 +71,19 @@ def exported(request):
     return export
 
 
+@pytest.fixture(scope="module", autouse=True)
+def pool():
+    with Pool(Limits(), 1, [symbols_of.__module__]) as outcome.pool:
+        yield outcome.pool
+
+
 def outcome(student, languages=LANGUAGES):
     try:
-        return choose(student.entries, languages, student.from_canvas, student.main)
+        submission, table = student.submission(languages), {}
+        if sources := in_question(submission):
+            recipe = sources.written(Path(tempfile.mkdtemp(dir=".")).absolute(), "net", TASK)
+            table = dict(zip(sources.compiled, symbols_of(recipe, "float32", outcome.pool), strict=True))
+        return choose(submission, table)
     except Failure as failure:
         return failure.reason
 
@@ -242,7 +264,8 @@ def test_a_link_to_another_student_is_not_followed():
     assert list(rows(Path("class")).values()) == ["no file was handed in", ["net.c"]]
 
 
-CPP = "class Network {};\nMLP_EXPORT(Network)\n"
+CPP = (STARTERS / "starter.cpp").read_text() + "// mine"
+BROKEN = f"{NET}oops("
 PYTHON = "import numpy\nfrom layers import dense\n\nclass Implementation: ...  # see plot\n"
 
 
@@ -255,7 +278,7 @@ PYTHON = "import numpy\nfrom layers import dense\n\nclass Implementation: ...  #
         ({"all.c": '#include "net.c"', "net.c": NET}, "all.c"),
         ({"net.c": f"{NET}int main(void) {{}}"}, "net.c"),
         (
-            {"a.c": "void mlp_predict() {}", "b.c": "void mlp_train() {}", "c.c": "mlp *mlp_create() {}"},
+            {"a.c": "void mlp_predict() {}", "b.c": "void mlp_train() {}", "c.c": "void mlp_create() {}"},
             "b.c c.c a.c",
         ),
         ({"net.c": NET, "table.c": "const float scale[2] = {1, 2};"}, "net.c table.c"),
@@ -272,6 +295,12 @@ PYTHON = "import numpy\nfrom layers import dense\n\nclass Implementation: ...  #
         ({"net.c": NET, "reference.py": PYTHON, "net.so": "ELF"}, "net.c"),
         ({"net.cpp": CPP, "main.cpp": DRIVER}, "net.cpp"),
         ({"net.c": "void mlp_trian() {}", "test.c": DRIVER}, "net.c"),
+        ({"net.c": NET, "k.c": "#define DEFINE(f) void f(void *p) {}\nDEFINE(scale)"}, "net.c k.c"),
+        ({"a.c": NET, "z.c": f"#if 0\n{NET}#endif"}, "a.c"),
+        ({"net.c": NET, "a.c": HELPER, "z.c": f"{HELPER}{DRIVER}"}, "net.c a.c"),
+        ({"net.c": BROKEN, "k.c": HELPER, "test.c": DRIVER}, "net.c"),
+        ({"a.c": BROKEN, "z.c": (STARTERS / "starter.c").read_text()}, "a.c"),
+        ({"net.py": PYTHON, "test.c": DRIVER}, "net.py"),
         ({"net.c": NET.encode("utf-16")}, "net.c"),
         (
             {"net.py": PYTHON, "layers.py": "", "plot.py": "from net import Implementation"},
@@ -284,6 +313,27 @@ PYTHON = "import numpy\nfrom layers import dense\n\nclass Implementation: ...  #
 )
 def test_the_right_sources_are_chosen(files, compiled):
     assert chosen(files).sources.compiled == tuple(compiled.split())
+
+
+@pytest.mark.parametrize(
+    ("files", "asked"),
+    [
+        ({"net.c": NET, "tiles.h": "", "plot.py": SCRIPT, "report.pdf": ""}, None),
+        ({"net.py": PYTHON, "layers.py": ""}, None),
+        ({"net.c": NET, "reference.py": PYTHON}, ("net.c",)),
+        ({"net.c": NET, "test.c": DRIVER}, ("test.c", "net.c")),
+    ],
+)
+def test_the_compiler_is_asked_only_if_there_is_a_choice(files, asked):
+    with exports.opened(written(files), Path("out"), True) as export:
+        sources = in_question(export.students[0].submission(LANGUAGES))
+    assert (sources and sources.compiled) == asked
+
+
+def test_a_source_that_does_not_compile_is_named_with_its_error():
+    choice = chosen({"a.c": NET, "z.c": BROKEN})
+    assert choice.sources.compiled == ("a.c",)
+    assert choice.notes[-1].startswith("z.c was not used, since it does not compile: z.c:5:")
 
 
 def test_the_latest_is_taken_and_the_rest_are_named():

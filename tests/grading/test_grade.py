@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from mlpbench.runs.bench import TRUSTED_ROUNDS
+from mlpbench.record.estimates import MIN_ROUNDS
 from mlpbench.toolchains import languages
 from support import ROOT, command, marks, refused, shell, spawn, starter, succeeds, task, wait_until
 
@@ -137,7 +137,7 @@ def test_near_a_threshold_more_is_measured_and_the_row_says_so():
     task('"c-O3"', '"teacher.c"', "[[levels]]\nspeedup = 100\npoints = 10\n", levels)
     succeeds("grade", "task.toml", starter("net.c"), "--out", "out")
     row = marks("out").loc["net.c"]
-    assert int(row.rounds) > TRUSTED_ROUNDS
+    assert int(row.rounds) > MIN_ROUNDS
     assert "so it gets the higher level" in row.reason
     assert 1.01 ** (float(row.points) - 100) > float(row.speedup_high)
 

@@ -13,7 +13,7 @@ from mlpbench.cli.terminal import INTERRUPTED, complain, progress_bar, say, show
 from mlpbench.errors import FAULTS, InputError
 
 if TYPE_CHECKING:
-    from mlpbench.grading.desks import Staff
+    from mlpbench.grading.graders import Graders
     from mlpbench.grading.marking import Mark
     from mlpbench.grading.terms import Terms
 
@@ -75,11 +75,11 @@ def grade(
             complain(f"Passed over, as no student's: {', '.join(export.passed_over)}")
         out.mkdir(parents=True, exist_ok=True)
         try:
-            with alone_in(out), _staff(terms, scheduler) as staff:
+            with alone_in(out), _graders(terms, scheduler) as graders:
                 book = Gradebook(out)
                 with progress_bar(quiet_when_piped=export.is_single) as progress:
-                    marks = marks_of(export.students, terms, staff, book, progress)
-                kept = outputs.write_all(book, marks, terms, staff.machine)
+                    marks = marks_of(export.students, terms, graders, book, progress)
+                kept = outputs.write_all(book, marks, terms, graders.machine)
         except KeyboardInterrupt:
             complain("Stopped. The finished students are kept, and the same command does the rest.")
             raise typer.Exit(INTERRUPTED) from None
@@ -101,23 +101,23 @@ def grade(
 
 
 def _has_sandbox(is_needed: bool) -> bool:
-    from mlpbench.grading.desks import why_no_sandbox
+    from mlpbench.grading.graders import why_no_sandbox
 
     if (reason := why_no_sandbox()) and is_needed:
         raise InputError(f"{reason} To run the code with all of your own rights instead, add --no-sandbox.")
     return not reason
 
 
-def _staff(terms: "Terms", scheduler: str | None) -> AbstractContextManager["Staff"]:
-    from mlpbench.grading.desks import Desks
+def _graders(terms: "Terms", scheduler: str | None) -> AbstractContextManager["Graders"]:
+    from mlpbench.grading.graders import LocalGraders
 
     if not scheduler:
-        return Desks(terms)
+        return LocalGraders(terms)
     try:
-        from mlpbench.grading.cluster import Cluster
+        from mlpbench.grading.cluster import ClusterGraders
     except ModuleNotFoundError:
         raise InputError("--scheduler needs mlpbench's extra for Dask: pip install '.[cluster]'") from None
-    return Cluster(scheduler, terms, complain)
+    return ClusterGraders(scheduler, terms, complain)
 
 
 def _show_one(mark: "Mark", out: Path) -> None:

@@ -1,39 +1,35 @@
 """Grading on a Dask cluster. Each of its workers grades as a single machine does."""
 
 import asyncio
-import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any, Self
+from itertools import islice
+from typing import Any, Self, TypeVar
 from uuid import uuid4
 
-from distributed import Client, Future, KilledWorker, Security, connect
+from distributed import Client, Future, KilledWorker, Security, as_completed, connect, get_worker
 
-from mlpbench.errors import InputError
-from mlpbench.grading.desks import Desks, why_no_sandbox
-from mlpbench.grading.grade import Grade
+from mlpbench.errors import Failure, InputError, MachineFault
+from mlpbench.grading.graders import LocalGraders, Step, why_no_sandbox
 from mlpbench.grading.sources import Sources
 from mlpbench.grading.terms import Machine, Terms
 
 CONNECT_SECONDS = 10
 WORKER_SECONDS = 60  # for which a cluster may be without a worker that can grade
-POLL_SECONDS = 0.2
-MOST_LOSSES = 3  # of workers, on one submission
+QUIET_SECONDS = 10  # without a result, after which we look for workers that came or went
 
-_desks: dict[str, Desks] = {}  # in a Dask worker, by ticket
+R = TypeVar("R")
 
-
-@dataclass(frozen=True)
-class Running:
-    sources: Sources
-    worker: str
-    future: Future
+_graders: dict[str, LocalGraders] = {}  # in a Dask worker, by ticket
 
 
-class Cluster:
-    """Submissions are handed to workers by address, since Dask's own choice could fall on a refused one."""
+class WorkerFault(Exception):
+    """A worker's address, and why it cannot grade."""
+
+
+class ClusterGraders:
+    """Dask chooses among the accepted workers, and repeats the work of one that is lost."""
 
     def __init__(self, address: str, terms: Terms, warn: Callable[[str], None]) -> None:
         self.address, self.terms, self.warn, self.ticket = address, terms, warn, uuid4().hex
@@ -61,29 +57,57 @@ class Cluster:
             self.client.run(_end, self.ticket, on_error="ignore")
         self.client.close()
 
-    def graded(self, due: Iterator[Sources]) -> Iterator[tuple[Sources, Grade]]:
-        running, waiting, losses = list[Running](), deque[Sources](), Counter[str]()
-        staffed = time.monotonic()
+    def map(self, step: Step[R], due: Iterator[Sources]) -> Iterator[tuple[Sources, R | Failure]]:
+        running: dict[Future, Sources] = {}
+
+        def submit(sources: Sources) -> None:
+            key, workers = f"grade-{uuid4().hex}", sorted(self.accepted)
+            running[self.client.submit(_call, self.ticket, step, sources, key=key, workers=workers)] = sources
+
         while True:
-            threads = self._workers()
-            for each in [each for each in running if each.future.done() or each.worker not in threads]:
-                running.remove(each)
-                if grade := self._result(each, losses):
-                    yield each.sources, grade
-                else:
-                    waiting.append(each.sources)
-            free = list((Counter(threads) - Counter(each.worker for each in running)).elements())
-            while len(waiting) <= len(free) and (sources := next(due, None)):
-                waiting.append(sources)
-            if not waiting and not running:
+            for sources in islice(due, max(self._wait_for_threads() - len(running), 0)):
+                submit(sources)
+            if not running:
                 return
-            for worker in free[: len(waiting)]:
-                running.append(self._started(waiting.popleft(), worker))
-            if threads:
-                staffed = time.monotonic()
-            elif time.monotonic() - staffed > WORKER_SECONDS:
-                raise InputError("the cluster has no worker left that can grade. Finished students are kept.")
-            time.sleep(POLL_SECONDS)
+            try:
+                finished = as_completed(
+                    running, self.client.loop, with_results=True, raise_errors=False, timeout=QUIET_SECONDS
+                )
+                future, result = next(finished)
+            except TimeoutError:
+                for stranded in self._stranded(list(running)):
+                    submit(running.pop(stranded))
+                continue
+            sources = running.pop(future)
+            if future.cancelled():
+                raise self._scheduler_is_gone()
+            if future.status != "error":
+                yield sources, result
+            elif isinstance(future.exception(), KilledWorker):
+                yield sources, Failure("unavailable", "each worker that tried to grade it was lost")
+            else:
+                self._give_up_on_worker(future.exception())
+                submit(sources)
+
+    def _stranded(self, futures: list[Future]) -> list[Future]:
+        """Cancels those that wait for workers which are all gone, so that later workers can have them."""
+        self._wait_for_threads()
+        assigned = {key for keys in self.client.processing().values() for key in keys}
+        stranded = [future for future in futures if future.key not in assigned and not future.done()]
+        self.client.cancel(stranded)
+        return stranded
+
+    def _scheduler_is_gone(self) -> InputError:
+        return InputError(f"the scheduler at {self.address} is gone. Finished students are kept.")
+
+    def _give_up_on_worker(self, error: BaseException) -> None:
+        if not isinstance(error, WorkerFault):
+            raise error
+        worker, reason = error.args
+        self.accepted.discard(worker)
+        if not self.accepted:
+            raise MachineFault(reason)
+        self.warn(f"Gave up the worker {worker}: {reason}")
 
     def _agree_on_a_machine(self) -> None:
         """The most common one among the workers, or ours if that is as common as any."""
@@ -93,20 +117,31 @@ class Cluster:
         counts = Counter(answer for answer in answers if isinstance(answer, Machine) and answer.compiler)
         ours = Machine.here(self.terms.task)
         self.machine = max(counts, key=lambda machine: (counts[machine], machine == ours), default=ours)
-        if not self._workers():
+        if not self._threads():
             raise InputError(f"the cluster at {self.address} has no worker that can grade")
 
-    def _workers(self) -> dict[str, int]:
-        """The accepted ones that are alive, with how many submissions each takes at once."""
+    def _wait_for_threads(self) -> int:
+        while not (threads := self._threads()):
+            try:
+                self.client.wait_for_workers(len(self.client.nthreads()) + 1, timeout=WORKER_SECONDS)
+            except TimeoutError:
+                raise InputError(
+                    "the cluster has no worker left that can grade. Finished students are kept."
+                ) from None
+        return threads
+
+    def _threads(self) -> int:
+        """How many submissions the accepted workers take at once. New workers are examined first."""
         try:
             threads: dict[str, int] = self.client.nthreads()
             for worker in sorted(threads.keys() - self.seen):
                 self._admit(worker)
         except OSError:
-            raise InputError(
-                f"the scheduler at {self.address} is gone. Finished students are kept."
-            ) from None
-        return {worker: count for worker, count in threads.items() if worker in self.accepted}
+            raise self._scheduler_is_gone() from None
+        for worker in sorted(self.accepted - threads.keys()):
+            self.accepted.remove(worker)
+            self.warn(f"Lost the worker {worker}. Its submission is graded again.")
+        return sum(threads[worker] for worker in self.accepted)
 
     def _admit(self, worker: str) -> None:
         self.seen.add(worker)
@@ -121,39 +156,12 @@ class Cluster:
         else:
             self.accepted.add(worker)
 
-    def _started(self, sources: Sources, worker: str) -> Running:
-        future = self.client.submit(_Job(self.ticket, sources), key=f"grade-{uuid4().hex}", workers=[worker])
-        return Running(sources, worker, future)
 
-    def _result(self, running: Running, losses: Counter[str]) -> Grade | None:
-        """None if it must be done again."""
-        if running.future.status == "finished":
-            with suppress(TimeoutError, OSError):  # its worker may die before the result is fetched
-                grade: Grade = running.future.result(timeout=CONNECT_SECONDS)
-                return grade
-        elif running.future.status == "error" and not isinstance(
-            error := running.future.exception(), KilledWorker
-        ):
-            self.warn(f"Gave up the worker {running.worker}: {error}")
-            self.accepted.discard(running.worker)
-            if not self.accepted:
-                raise InputError(str(error))
-            return None
-        running.future.cancel()
-        losses[running.sources.fingerprint] += 1
-        if losses[running.sources.fingerprint] == MOST_LOSSES:
-            return Grade(status="unavailable", reason=f"{MOST_LOSSES} workers were lost while they graded it")
-        self.warn(f"Lost the worker {running.worker}. Its submission is graded again.")
-        return None
-
-
-@dataclass(frozen=True)
-class _Job:
-    ticket: str
-    sources: Sources
-
-    def __call__(self) -> Grade:
-        return _desks[self.ticket].grade(self.sources)
+def _call(ticket: str, step: Step[R], sources: Sources) -> R | Failure:
+    try:
+        return _graders[ticket].call(step, sources)
+    except Exception as error:
+        raise WorkerFault(get_worker().address, str(error)) from None
 
 
 async def _greet(address: str) -> None:
@@ -175,10 +183,10 @@ def _begin(ticket: str, terms: Terms, agreed: Machine) -> str | None:
             return f"its {title} is {own}, and the class's is {getattr(agreed, part)}"
     if terms.is_sandboxed and (reason := why_no_sandbox()):
         return reason
-    _desks[ticket] = Desks(terms).__enter__()
+    _graders[ticket] = LocalGraders(terms).__enter__()
     return None
 
 
 def _end(ticket: str) -> None:
-    if desks := _desks.pop(ticket, None):
-        desks.__exit__()
+    if graders := _graders.pop(ticket, None):
+        graders.__exit__()

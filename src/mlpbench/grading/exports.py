@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
@@ -12,7 +12,7 @@ import yaml
 from mlpbench.errors import Failure, InputError
 from mlpbench.grading import archives
 from mlpbench.grading.archives import Entry
-from mlpbench.grading.choice import is_implementation, is_source, with_neighbours
+from mlpbench.grading.submission import Submission, is_source, looks_like_an_implementation, with_neighbours
 from mlpbench.toolchains.languages import MANIFEST
 
 MOST_STUDENTS = 5000
@@ -43,6 +43,10 @@ class Student:
     entries: list[Entry] = field(default_factory=list)
     from_canvas: bool = False
     main: PurePosixPath | None = None  # the file that was named, if one was
+
+    def submission(self, languages: Iterable[str]) -> Submission:
+        """It is read afresh each time, since a whole class's files may not fit in memory."""
+        return Submission(self.entries, languages, self.from_canvas, self.main)
 
 
 @dataclass(frozen=True)
@@ -153,7 +157,9 @@ def _is_one_project(items: dict[str, list[Entry]]) -> bool:
         PROJECT_FOLDERS.fullmatch(item) for item in folders
     ):
         return False
-    return bool(folders) or (any(map(is_source, loose)) and sum(map(is_implementation, loose)) <= 1)
+    return bool(folders) or (
+        any(map(is_source, loose)) and sum(map(looks_like_an_implementation, loose)) <= 1
+    )
 
 
 def _student_of(item: str, inside: list[Entry]) -> Student | None:

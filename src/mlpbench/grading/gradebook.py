@@ -11,10 +11,12 @@ from pydantic import Field, ValidationError
 from mlpbench.errors import InputError
 from mlpbench.files import write_atomically
 from mlpbench.grading.grade import Grade
+from mlpbench.grading.symbols import SymbolTable
 from mlpbench.record.schema import Part
 from mlpbench.toml_file import first_problem
 
 STATE, GRADES, MARKS = "class.json", "grades", "marks.csv"
+SYMBOLS = f"{GRADES}/symbols"
 OUTPUTS = (MARKS, GRADES, "feedback", "gradescope", "leaderboard.html", "results.json")
 COLOURS = (
     "Amber Azure Coral Crimson Golden Indigo Ivory Jade Lilac Ochre Olive Ruby Sable Scarlet Silver Teal"
@@ -30,6 +32,11 @@ class State(Part):
     pseudonyms: dict[str, str] = Field(default_factory=dict)
     marked: list[str] = Field(default_factory=list)  # the students in marks.csv
     marks_hash: str = ""
+
+
+class KeptSymbols(Part):
+    version: Literal[1] = 1
+    table: SymbolTable
 
 
 class Gradebook:
@@ -49,12 +56,15 @@ class Gradebook:
         return _read(Grade, file) if (file := self._file(key)).exists() else None
 
     def keep(self, key: str, grade: Grade) -> None:
-        if grade.status == "unavailable":  # the machine's fault, which may be mended by the next time
-            return
-        if not (self.folder / STATE).exists():
-            self.save()
-        self._file(key).parent.mkdir(exist_ok=True)
-        write_atomically(self._file(key), grade.model_dump_json().encode())
+        if grade.status != "unavailable":  # the machine's fault, which may be mended by the next time
+            self._write(self._file(key), grade)
+
+    def recalled_symbols(self, key: str) -> SymbolTable | None:
+        return _read(KeptSymbols, file).table if (file := self._file(key, SYMBOLS)).exists() else None
+
+    def keep_symbols(self, key: str, table: SymbolTable) -> None:
+        if not any(symbols.error for symbols in table.values()):  # a busy machine can cause a timeout
+            self._write(self._file(key, SYMBOLS), KeptSymbols(table=table))
 
     def pseudonym(self, student: str) -> str:
         while student not in self.state.pseudonyms:
@@ -80,8 +90,14 @@ class Gradebook:
     def save(self) -> None:
         write_atomically(self.folder / STATE, self.state.model_dump_json(indent=1).encode())
 
-    def _file(self, key: str) -> Path:
-        return self.folder / GRADES / f"{key[:32]}.json"
+    def _file(self, key: str, folder: str = GRADES) -> Path:
+        return self.folder / folder / f"{key[:32]}.json"
+
+    def _write(self, file: Path, content: Part) -> None:
+        if not (self.folder / STATE).exists():
+            self.save()
+        file.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(file, content.model_dump_json().encode())
 
 
 def _hash(content: bytes) -> str:

@@ -16,6 +16,7 @@ from mlpbench.files import cache_folder
 from mlpbench.grading.advice import Advice, advice_from
 from mlpbench.grading.grade import Grade, Timing
 from mlpbench.grading.sources import NESTING, Sources
+from mlpbench.grading.symbols import SymbolTable, symbols_of
 from mlpbench.grading.terms import BASELINE, Machine, Terms
 from mlpbench.profiling.profile import Profile
 from mlpbench.profiling.profiler import PROFILED_SECONDS, SHORT_SECONDS
@@ -70,6 +71,14 @@ class Grader:
         self.baseline = admitted.entries[BASELINE]
         self.tuned = estimate(taken.readings, BASELINE).speedup(TUNED, BASELINE)
         self.density = data_facts(terms.work).density
+
+    def symbols(self, sources: Sources) -> SymbolTable:
+        with self._placed(sources) as recipe:
+            found = symbols_of(recipe, self.workload.network.dtype, self.pool)
+        return {
+            name: replace(symbols, error=PLACE.sub("", symbols.error))
+            for name, symbols in zip(sources.compiled, found, strict=True)
+        }
 
     def grade(self, sources: Sources) -> Grade:
         with self._placed(sources) as recipe:

@@ -4,15 +4,18 @@ import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from mlpbench.errors import Failure
-from mlpbench.grading.choice import choose
-from mlpbench.grading.desks import Staff
+from mlpbench.grading.choice import choose, in_question
 from mlpbench.grading.exports import Student
 from mlpbench.grading.grade import Grade
 from mlpbench.grading.gradebook import Gradebook
+from mlpbench.grading.grader import Grader
+from mlpbench.grading.graders import Graders
 from mlpbench.grading.sources import Sources
+from mlpbench.grading.symbols import SymbolTable
 from mlpbench.grading.task import Standing, Task
 from mlpbench.grading.terms import Terms
 from mlpbench.runs.building import Progress
@@ -49,15 +52,13 @@ class Mark:
 
 
 def marks_of(
-    students: list[Student], terms: Terms, staff: Staff, book: Gradebook, progress: Progress
+    students: list[Student], terms: Terms, graders: Graders, book: Gradebook, progress: Progress
 ) -> list[Mark]:
     marks = _unmarked(students, terms.task, book)
-    setting = terms.fingerprint(staff.machine)
+    setting = terms.fingerprint(graders.machine)
+    tables = _symbol_tables(marks, setting, graders, book, progress)
     waiting: dict[str, list[Mark]] = defaultdict(list)  # the very same files are measured once
     unsettled = len(marks)
-
-    def key_of(sources: Sources) -> str:
-        return hashlib.sha256(f"{setting} {sources.fingerprint}".encode()).hexdigest()
 
     def settle(mark: Mark, grade: Grade) -> None:
         nonlocal unsettled
@@ -67,31 +68,59 @@ def marks_of(
     def due() -> Iterator[Sources]:
         for mark in marks:
             try:
-                student = mark.student
-                choice = choose(student.entries, terms.task.languages, student.from_canvas, student.main)
+                if isinstance(table := tables.get(mark.stem, {}), Failure):
+                    raise table
+                choice = choose(mark.student.submission(mark.task.languages), table)
             except Failure as failure:
                 settle(mark, Grade().failed(failure))
                 continue
-            mark.files, mark.notes, mark.likeness = (
-                list(choice.sources.files),
-                choice.notes,
-                choice.sources.likeness,
-            )
-            if grade := book.recalled(key := key_of(choice.sources)):
+            sources = choice.sources
+            mark.files, mark.notes, mark.likeness = list(sources.files), choice.notes, sources.likeness
+            if grade := book.recalled(key := _key(setting, sources)):
                 settle(mark, grade)
                 continue
             waiting[key].append(mark)
             if len(waiting[key]) == 1:
-                yield choice.sources
+                yield sources
 
     progress("Grading", 0, len(marks))
-    for sources, grade in staff.graded(due()):
-        book.keep(key := key_of(sources), grade)
+    for sources, result in graders.map(Grader.grade, due()):
+        grade = Grade().failed(result) if isinstance(result, Failure) else result
+        book.keep(key := _key(setting, sources), grade)
         for mark in waiting.pop(key):
             mark.is_new = True
             settle(mark, grade)
     _flag_identical(marks)
     return marks
+
+
+def _symbol_tables(
+    marks: list[Mark], setting: str, graders: Graders, book: Gradebook, progress: Progress
+) -> dict[str, SymbolTable | Failure]:
+    """By the student's stem, for the submissions whose files cannot be chosen without the compiler."""
+    keys: dict[str, str] = {}
+    tables: dict[str, SymbolTable | Failure] = {}
+
+    def due() -> Iterator[Sources]:
+        for done, mark in enumerate(marks):
+            with suppress(Failure):  # it is raised again when the files are chosen
+                if sources := in_question(mark.student.submission(mark.task.languages)):
+                    keys[mark.stem] = key = _key(setting, sources)
+                    if key not in tables:
+                        tables[key] = book.recalled_symbols(key) or {}
+                        if not tables[key]:
+                            progress("Choosing files", done, len(marks))
+                            yield sources
+
+    for sources, table in graders.map(Grader.symbols, due()):
+        tables[key := _key(setting, sources)] = table
+        if not isinstance(table, Failure):
+            book.keep_symbols(key, table)
+    return {stem: tables[key] for stem, key in keys.items()}
+
+
+def _key(setting: str, sources: Sources) -> str:
+    return hashlib.sha256(f"{setting} {sources.fingerprint}".encode()).hexdigest()
 
 
 def _unmarked(students: list[Student], task: Task, book: Gradebook) -> list[Mark]:

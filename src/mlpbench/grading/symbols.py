@@ -1,59 +1,71 @@
-"""What a C, C++ or assembly file defines and includes, found without running a compiler on it."""
+"""What a C, C++ or assembly file defines and needs, according to the compiler and nm."""
 
-import re
+import subprocess
+import sys
+import tempfile
 from dataclasses import dataclass
+from pathlib import Path
 
-COMMENT_OR_STRING = re.compile(
-    r'//[^\n]*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'\\\n])\'', re.DOTALL
-)
-DIRECTIVE = re.compile(r"(?m)^[ \t]*#(?:.*\\\r?\n)*.*")
-INCLUDE = re.compile(r'(?m)^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)|\.(?:include|incbin)\s*\\?"([^"\\\n]+)')
-GLOBAL_LABEL = re.compile(r"\.globa?l[ \t]+_?(\w+)")
-OPENS_NO_SCOPE = re.compile(r"\b(extern|namespace\s+[\w:]+)\s*\Z")
-FUNCTION = re.compile(r"\b(?!__attribute__)(\w+)\s*\((?!\()")
-VARIABLE = re.compile(r"\b(\w+)\s*(?:\[[^\]]*\]\s*)*(?:,|\Z)")
-NOT_A_DEFINITION = re.compile(r"\b(static|inline|extern|typedef|using|template)\b")
-LONGEST_HEAD = 1000  # characters of a declaration that are looked at
+from mlpbench.errors import Broken, Failure, Unavailable
+from mlpbench.toolchains.c import C
+from mlpbench.toolchains.recipe import Recipe
+from mlpbench.workers.pool import Pool
+
+PREFIX = "_" if sys.platform == "darwin" else ""  # that the compiler puts before each name
 
 
 @dataclass(frozen=True)
 class Symbols:
-    defined: frozenset[str]  # for other files to use
-    mentioned: frozenset[str]
-    included: tuple[str, ...]
+    defined: tuple[str, ...] = ()
+    weak: tuple[str, ...] = ()  # defined, but other files may define them too, as with C++'s templates
+    needed: tuple[str, ...] = ()
+    error: str = ""  # why it does not compile. Nothing else is then known.
 
 
-def symbols_of(text: str, is_assembly: bool) -> Symbols:
-    included = tuple(
-        dict.fromkeys(
-            (by_c or by_assembler).replace("\\", "/") for by_c, by_assembler in INCLUDE.findall(text)
-        )
+SymbolTable = dict[str, Symbols]  # by the source's path in its submission
+
+
+def symbols_of(recipe: Recipe, dtype: str, pool: Pool) -> list[Symbols]:
+    """For each of the recipe's sources. The compiler reads them in a worker, in the recipe's sandbox."""
+    found = []
+    for source in (recipe.source, *recipe.others):
+        try:
+            with pool.worker(recipe) as worker:
+                alone = _Alone(recipe.name, source, recipe.flags, cc=recipe.cc)
+                found.append(worker.call(_Alone.symbols, alone, dtype))
+        except Failure as failure:
+            if failure.status == "unavailable":
+                raise
+            found.append(Symbols(error=f"does not compile: {failure.reason}"))  # it passed a cap
+    return found
+
+
+class _Alone(C):
+    """One source, which is compiled but not linked."""
+
+    def symbols(self, dtype: str) -> Symbols:
+        if reason := self.why_unavailable():
+            raise Unavailable(reason)
+        with tempfile.TemporaryDirectory() as folder:
+            compiled = Path(folder, "source.o")
+            try:
+                # With -flto the file would hold no machine code, and nm might find nothing in it.
+                with self._command(dtype, (*self.flags, "-fno-lto")) as command:
+                    self._run(command, self.path, "-c", "-o", compiled)
+            except Broken as error:
+                return Symbols(error=str(error).partition("\n")[0])
+            return _listed_by_nm(compiled)
+
+
+def _listed_by_nm(compiled: Path) -> Symbols:
+    try:
+        listing = subprocess.check_output(["nm", "-P", "-g", compiled], text=True, errors="replace")
+    except FileNotFoundError:
+        raise Unavailable("nm is not installed (Debian and Ubuntu: apt install binutils)") from None
+    rows = (line.split() for line in listing.splitlines())
+    kinds = {name.removeprefix(PREFIX): kind for name, kind, *_ in rows}
+    return Symbols(
+        defined=tuple(name for name, kind in kinds.items() if kind in "ABDGRSTi"),
+        weak=tuple(name for name, kind in kinds.items() if kind in "CVWu"),
+        needed=tuple(name for name, kind in kinds.items() if kind == "U"),
     )
-    code = COMMENT_OR_STRING.sub(" ", re.sub(r'extern\s*"C"(?!\s*\{)', "", text))
-    defined = set(GLOBAL_LABEL.findall(text)) | (
-        set() if is_assembly else _definitions(DIRECTIVE.sub("", code))
-    )
-    return Symbols(frozenset(defined), frozenset(re.findall(r"\w+", code)), included)
-
-
-def _definitions(code: str) -> set[str]:
-    """Looks at what stands before each brace and semicolon that is outside all functions and types."""
-    names: set[str] = set()
-    depth = start = 0
-    for mark in re.finditer(r"[{};]", code):
-        head, start = code[start : mark.start()].strip()[:LONGEST_HEAD], mark.end()
-        if not depth and mark[0] != "}" and not NOT_A_DEFINITION.search(head):
-            names |= _declared(head, has_body=mark[0] == "{")
-        if mark[0] == "{" and (depth or not OPENS_NO_SCOPE.search(head)):
-            depth += 1
-        elif mark[0] == "}":
-            depth = max(depth - 1, 0)
-    return names
-
-
-def _declared(head: str, has_body: bool) -> set[str]:
-    declaration, equals, _ = re.sub(r"__attribute__\s*\(\(.*?\)\)+", "", head).partition("=")
-    if function := FUNCTION.search(declaration):
-        return {function[1]} if has_body else set()
-    is_type = (has_body and not equals) or re.fullmatch(r"((struct|class|union|enum)\s+)?\w*", declaration)
-    return set() if is_type else set(VARIABLE.findall(declaration.strip()))

@@ -112,7 +112,9 @@ def plan_again(earlier_path: Path, out: Path | None, data: Path | None) -> Path:
     if plan.method != "whole passes":  # its times were meant for short calls
         today = PROFILES[plan.profile]
         times = {"seconds": today.seconds, "whole_seconds": today.whole_seconds}
-        plan = Plan.model_validate(plan.model_dump(include=Plan.model_fields.keys() - {"method", "margin"}) | times)
+        plan = Plan.model_validate(
+            plan.model_dump(include=Plan.model_fields.keys() - {"method", "margin"}) | times
+        )
     for row in earlier.rows:
         if row.samples:
             plan.lengths.setdefault(row.workload, {})[row.impl] = row.samples, row.checked_samples

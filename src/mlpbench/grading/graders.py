@@ -1,12 +1,11 @@
 """Grading on this machine: a grader for each set of cores, which it has to itself while it works."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from itertools import islice
-from typing import Protocol, Self
+from typing import Protocol, Self, TypeVar
 
 from mlpbench.errors import Failure, InputError, MachineFault
-from mlpbench.grading.grade import Grade
 from mlpbench.grading.grader import Grader
 from mlpbench.grading.sources import Sources
 from mlpbench.grading.terms import Machine, Terms
@@ -20,13 +19,16 @@ from mlpbench.workers.worker import Limits, Remote
 STUDENT_TIMEOUTS = 30  # all the steps for one student may take this many times the task's timeout
 SPARE_MEGABYTES = 16384  # the grader caps the submission's memory itself
 
+R = TypeVar("R")
+Step = Callable[[Grader, Sources], R]  # one of Grader's methods
 
-class Staff(Protocol):
-    """Whatever does the grading: this machine, or a cluster."""
+
+class Graders(Protocol):
+    """Those of this machine, or those of a cluster."""
 
     machine: Machine
 
-    def graded(self, due: Iterator[Sources]) -> Iterator[tuple[Sources, Grade]]:
+    def map(self, step: Step[R], due: Iterator[Sources]) -> Iterator[tuple[Sources, R | Failure]]:
         """In the order in which they finish. Only a few are taken from `due` at a time."""
 
 
@@ -38,7 +40,7 @@ def why_no_sandbox() -> str | None:
     return None
 
 
-class Desks:
+class LocalGraders:
     def __init__(self, terms: Terms) -> None:
         task = terms.task
         if task.threads > usable_cores():
@@ -57,30 +59,28 @@ class Desks:
     def __exit__(self, *_: object) -> None:
         self.pool.__exit__()
 
-    def grade(self, sources: Sources) -> Grade:
+    def call(self, step: Step[R], sources: Sources) -> R | Failure:
         """Several threads, and several processes, may call this at once."""
         with claimed_cores(self.terms.task.threads, self.pool.stop_if_closed) as cores:
             grader = self.idle.pop(cores, None) or self._grader(cores)
             try:
-                grade = grader.call(Grader.grade, sources)
+                result = grader.call(step, sources)
             except Failure as failure:
-                if failure.status == "timeout":
-                    return Grade().failed(failure)
-                return Grade(
-                    status="unavailable", reason=f"its grader {failure.reason}", details=failure.details
-                )
+                grader.worker.close()
+                if failure.status in ("timeout", "unavailable"):
+                    return failure
+                return Failure("unavailable", f"its grader {failure.reason}", failure.details)
             self.idle[cores] = grader
-            return grade
+            return result
 
-    def graded(self, due: Iterator[Sources]) -> Iterator[tuple[Sources, Grade]]:
+    def map(self, step: Step[R], due: Iterator[Sources]) -> Iterator[tuple[Sources, R | Failure]]:
         lanes = min(max(len(separate_cores()) // self.terms.task.threads, 1), MAX_LANES)
-        running: dict[Future[Grade], Sources] = {}
+        running: dict[Future[R | Failure], Sources] = {}
         threads = ThreadPoolExecutor(lanes)
         try:
             while True:
-                running |= {
-                    threads.submit(self.grade, each): each for each in islice(due, lanes - len(running))
-                }
+                for sources in islice(due, lanes - len(running)):
+                    running[threads.submit(self.call, step, sources)] = sources
                 if not running:
                     return
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
