@@ -82,9 +82,10 @@ def span(gains: Collection[Estimate], margin: float, than: str = "") -> str:
         words = _from_to(min(gain.value for gain in gains), max(gain.value for gain in gains))
         if than:
             words += f" as {than}" if words == AS_FAST else f" than {than}"
+    projected = [isinstance(gain, Projected) for gain in gains]
     marks = {
         "undecided": verdicts in ({"undecided"}, {"undecided", "equal"}),
-        "projected": any(isinstance(gain, Projected) for gain in gains),
+        "projected" if all(projected) else "partly projected": any(projected),
     }
     return f"{words} {aside(mark for mark, applies in marks.items() if applies)}".strip()
 

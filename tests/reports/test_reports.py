@@ -245,3 +245,8 @@ def test_a_rate_above_the_peak_and_a_shared_core_are_caveats():
     doubts = " ".join(caveats.doubts(run))
     assert "The arithmetic of c-O3 on mnist-batch ran faster than this machine's measured peak" in doubts
     assert "The 2 threads had only one physical core" in doubts
+
+
+def test_a_range_of_speeds_says_if_only_some_are_projected():
+    gains = [Estimate(2, 1.9, 2.1), units.Projected(3, 2.9, 3.1)]
+    assert units.span(gains, 0.02) == "2.00× to 3.00× faster (partly projected)"
