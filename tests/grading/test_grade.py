@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from mlpbench.runs.bench import TRUSTED_ROUNDS
+from mlpbench.record.estimates import MIN_ROUNDS
 from mlpbench.toolchains import languages
 from support import ROOT, command, marks, refused, shell, spawn, starter, succeeds, task, wait_until
 
@@ -94,6 +94,15 @@ def test_the_leaderboard_comes_with_names_and_without(graded):
     assert json.loads((out / "gradescope/Student-A-1/results.json").read_text())["score"] == 7
 
 
+def test_only_those_on_the_leaderboard_are_told_their_name_on_it(graded):
+    out = graded[0] / "out"
+    board = (out / "leaderboard-pseudonyms.html").read_text()
+    students = list(marks(out).itertuples())
+    assert {student.pseudonym in board for student in students} == {True, False}
+    for student in students:
+        assert (student.pseudonym in (out / student.feedback).read_text()) == (student.pseudonym in board)
+
+
 def test_grading_again_measures_only_what_changed_and_loses_no_edit(graded):
     shutil.copytree(graded[0], ".", dirs_exist_ok=True)
     before = marks("out")
@@ -137,7 +146,7 @@ def test_near_a_threshold_more_is_measured_and_the_row_says_so():
     task('"c-O3"', '"teacher.c"', "[[levels]]\nspeedup = 100\npoints = 10\n", levels)
     succeeds("grade", "task.toml", starter("net.c"), "--out", "out")
     row = marks("out").loc["net.c"]
-    assert int(row.rounds) > TRUSTED_ROUNDS
+    assert int(row.rounds) > MIN_ROUNDS
     assert "so it gets the higher level" in row.reason
     assert 1.01 ** (float(row.points) - 100) > float(row.speedup_high)
 
