@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import os
 import shutil
 import subprocess
 import sys
@@ -235,3 +236,18 @@ def task(*changes):
 
 def marks(folder):
     return pd.read_csv(Path(folder, "marks.csv"), dtype=str, keep_default_na=False).set_index("student")
+
+
+def git(*arguments, **options):
+    return shell(
+        "git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", *arguments, **options
+    )
+
+
+def commit():
+    """Of everything in the working folder, a day after the last one."""
+    day = len(list(Path().glob("day-*"))) + 1
+    Path(f"day-{day}").touch()
+    git("add", "--all")
+    git("commit", "-m", day, env=os.environ | {"GIT_COMMITTER_DATE": f"2020-01-0{day}T12:00:00"})
+    return git("rev-parse", "HEAD").strip()

@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from mlpbench.cli import grading, implementations, models, runs, train, tuning
+from mlpbench.cli import compare, grading, implementations, models, runs, train, tuning
 from mlpbench.cli.terminal import complain, say
 from mlpbench.errors import InputError, InternalError, Unsupported
 
@@ -24,7 +24,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for group in (runs, implementations, tuning, grading, train, models):
+for group in (runs, compare, implementations, tuning, grading, train, models):
     app.add_typer(group.commands)
 
 

@@ -66,3 +66,4 @@ Memory = Annotated[
 ]
 Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the answer as JSON.")]
+Workloads = Annotated[list[str] | None, typer.Option(metavar="W", help="A name or a .toml file. Repeatable.")]

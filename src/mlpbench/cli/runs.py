@@ -1,4 +1,4 @@
-"""run, report, compare and reproduce."""
+"""run, report and reproduce."""
 
 from datetime import datetime
 from pathlib import Path
@@ -31,9 +31,7 @@ def run(
     no_built_ins: Annotated[
         bool, typer.Option("--no-built-ins", help="Run only your files and the baseline.")
     ] = False,
-    workload: Annotated[
-        list[str] | None, typer.Option(metavar="W", help="A name or a .toml file. Repeatable.")
-    ] = None,
+    workload: options.Workloads = None,
     profile: Annotated[
         str | None, typer.Option(metavar="NAME", help="quick, standard (the default) or full.")
     ] = None,
@@ -161,25 +159,6 @@ def report(
 
     folder = out or own_folder or RESULTS / f"report-{datetime.now():%Y-%m-%d-%H%M%S}"
     say(f"Report: {pages.write_report(records, folder, title)}")
-
-
-@commands.command()
-def compare(
-    before: RunPath,
-    after: RunPath,
-    threshold: Annotated[
-        float, options.number("The slowdown that counts as a regression: 0.1 is 10%.", 0)
-    ] = 0.1,
-) -> None:
-    """Show the real changes from one run to another. Exits 1 on a regression."""
-    from mlpbench.cli import summary
-    from mlpbench.record import store
-    from mlpbench.record.compare import compared
-
-    runs = store.load(before), store.load(after)
-    comparison = compared(*runs, threshold)
-    summary.show_comparison(*runs, comparison)
-    raise typer.Exit(comparison.regressions > 0)
 
 
 @commands.command()

@@ -1,6 +1,5 @@
 """Runs, and the differences between two, as the terminal shows them."""
 
-from collections import Counter
 
 from mlpbench.cli.terminal import say, show_table
 from mlpbench.errors import FAULTS
@@ -9,7 +8,7 @@ from mlpbench.record import compare
 from mlpbench.record.schema import Run
 from mlpbench.reports import caveats, columns, findings
 from mlpbench.reports.table import results
-from mlpbench.reports.units import PROJECTED_MEANS, compared, counted, duration
+from mlpbench.reports.units import PROJECTED_MEANS, compared, counted
 
 
 def show_run(run: Run) -> None:
@@ -53,44 +52,9 @@ def show_run(run: Run) -> None:
     say(findings.answer(run), "bold")
 
 
-def show_comparison(before: Run, after: Run, comparison: compare.Comparison) -> None:
-    _show_settings(before, after)
-    if before.environment.cpu != after.environment.cpu:
-        say("Warning: the processors differ, so these times compare machines as much as code.", "yellow")
-    verdicts = Counter(change.verdict for change in comparison.changes)
-    lines = [
-        [
-            change.workload,
-            change.impl,
-            duration(change.before.value),
-            duration(change.after.value),
-            f"{1 / gain.value - 1:+.0%}",
-            "regression" if comparison.is_regression(change) else change.verdict,
-            f"{1 / gain.high - 1:+.0%} to {1 / gain.low - 1:+.0%}" if gain.has_interval else "too few rounds",
-        ]
-        for change in comparison.changes
-        if change.verdict != "equal" and (gain := change.speedup)
-    ]
-    if lines:
-        titles = ["Workload", "Implementation", "Before", "After", "Time", "Verdict", "95% interval"]
-        show_table(titles, lines, ["Before", "After", "Time"])
-    for old, new in comparison.statuses:
-        say(f"{new.impl} on {new.workload} went from {old.status} to {new.outcome}")
-    for row, lacking in comparison.missing:
-        say(f"{row.impl} on {row.workload} is missing from {lacking}.")
-    say(
-        f"Rows compared: {len(comparison.changes)}. "
-        f"Real changes: {verdicts['faster'] + verdicts['slower'] + len(comparison.statuses)}. "
-        f"Equal within {min(comparison.threshold, compare.DRIFT):.0%}: {verdicts['equal']}. "
-        f"Undecided: {verdicts['undecided']}. Missing: {len(comparison.missing)}. "
-        f"Regressions past {comparison.threshold:.0%}: {comparison.regressions}.",
-        "bold",
-    )
-
-
 def show_reproduction(before: Run, after: Run) -> None:
     say("\nAgainst the original run", "bold")
-    if not _show_settings(before, after):
+    if not show_settings(before, after):
         say("Environment: the same.")
     for old, new in compare.statuses(before, after):
         say(f"Status: {new.impl} on {new.workload} went from {old.status} to {new.status}.")
@@ -120,7 +84,7 @@ def show_reproduction(before: Run, after: Run) -> None:
         say("Ratios: there are no intervals to compare.")
 
 
-def _show_settings(before: Run, after: Run) -> bool:
+def show_settings(before: Run, after: Run) -> bool:
     if differences := compare.settings(before, after):
         show_table(
             ["Environment", "Before", "After"], [[key, *values] for key, values in differences.items()]

@@ -41,6 +41,10 @@ def folder_of(path: Path) -> Path:
     return path.parent if path.is_file() else path
 
 
+def is_run(path: Path) -> bool:
+    return holds_run(path) if path.is_dir() else path.is_file() and path.suffix == ".json"
+
+
 def holds_run(folder: Path) -> bool:
     return (folder / FILE_NAME).exists() and (folder / FILE_NAME).stat().st_size > 0
 

@@ -44,7 +44,7 @@ def recipe_of(contender: Contender, run_folder: Path = Path()) -> Recipe:
     cc, flags = contender.cc and with_home(contender.cc), tuple(map(with_home, contender.cflags))
     if contender.built_ins:
         folder = str(run_folder.absolute() / contender.built_ins)
-        return OtherBuiltIn(contender.name, contender.source, flags, cc=cc, folder=folder)
+        return OtherBuiltIn(contender.name, contender.source, flags, cc=cc, built_in=True, folder=folder)
     try:
         return replace(languages.find(source).with_c_options(cc, flags), name=contender.name)
     except InputError as error:

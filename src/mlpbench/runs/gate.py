@@ -22,6 +22,7 @@ from mlpbench.workloads import catalogue
 
 SIDES = BEFORE, AFTER = "before", "after"
 SECONDS = 18.0  # for one row, while it is undecided
+WHOLE_SECONDS = 2.0  # for a built-in
 
 
 def compared(
@@ -40,7 +41,9 @@ def compared(
         new_pool(request.limits, request.threads) as pool,
     ):
         pairs, seed = dict(_pairs(request.impls, before, after, warn)), secrets.randbelow(2**31)
-        checks = [WorkloadCheck(Judge(work, pool), Checker(pool), seed, SECONDS, SECONDS) for work in works]
+        checks = [
+            WorkloadCheck(Judge(work, pool), Checker(pool), seed, SECONDS, WHOLE_SECONDS) for work in works
+        ]
         for done, (check, impl) in enumerate(product(checks, pairs)):
             progress("Comparing", done, len(checks) * len(pairs))
             old, new, change = _side_by_side(impl, pairs[impl], check, threshold)

@@ -17,10 +17,9 @@ from mlpbench.toolchains.recipe import Program, Recipe
 
 @dataclass(frozen=True)
 class OtherBuiltIn(Recipe):
-    """Its source is the built-in's name, and its folder is the copy. No test has proved that copy."""
+    """Its source is the built-in's name, and its folder is the copy."""
 
     language = "a built-in"
-    extra_build_seconds = 600
 
     def build(self, dtype: str) -> Program:
         folder = Path(str(self.folder))
