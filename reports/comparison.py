@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from mlpbench.record.compare import Change, Comparison, is_broken
-from mlpbench.record.estimates import Estimate
+from mlpbench.record.estimates import MIN_ROUNDS, Estimate
 from mlpbench.reports import units
 from mlpbench.reports.markdown import as_markdown
 from mlpbench.reports.rendering import render
@@ -48,7 +48,7 @@ def remarks(comparison: Comparison) -> list[str]:
 
 def answer(comparison: Comparison) -> str:
     if comparison.is_empty:
-        return "Nothing could be compared: no row has a time with an interval on both sides."
+        return f"Nothing could be compared: a row must be right on both sides, which each need {MIN_ROUNDS} rounds."
     limit = f"{comparison.threshold * 100:g}%"
     broken = sum(is_broken(*pair) for pair in comparison.statuses)
     slower = comparison.regressions - broken

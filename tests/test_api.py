@@ -37,7 +37,7 @@ def test_classes_and_files_are_ranked_in_a_data_frame_that_loads_again(capfd):
 
 def test_agreement_is_asserted_with_the_checks_own_words():
     mlpbench.assert_agrees(at_rate(1), tiny())
-    with pytest.raises(AssertionError, match=r"Local: wrong: .*about 2"):
+    with pytest.raises(AssertionError, match=r"Local: wrong: change in layer 2"):
         mlpbench.assert_agrees(at_rate(2), tiny())
     with pytest.raises(AssertionError, match="only sigmoid"):
         mlpbench.assert_agrees(starter("picky.py", '{"sigmoid", "relu"}', '{"sigmoid"}'), tiny())
@@ -63,12 +63,18 @@ def test_what_the_command_refuses_is_an_exception():
 
 def test_check_prints_json():
     status, text = command(
-        "check", starter("mine.py", "weights -=", "weights +="), "--workload", tiny(), "--json"
+        "check",
+        starter("mine.py", "-= learning_rate * gradient", "+= learning_rate * gradient"),
+        "--workload",
+        tiny(),
+        "--json",
     )
     (result,) = json.loads(text[text.index("{") :])["results"]
-    assert (status, result["impl"], result["status"]) == (1, "mine.py", "wrong") and "sign" in result[
-        "reason"
-    ]
+    assert (status, result["impl"], result["status"]) == (
+        1,
+        "mine.py",
+        "wrong",
+    ) and "layer 2 weights" in result["reason"]
 
 
 SCRIPT = """

@@ -46,7 +46,7 @@ def compare(
 
     if markdown:
         markdown.touch()  # to learn now whether it can be written
-    if any(store.is_run(Path(side)) for side in (before, after)):
+    if are_runs := any(store.is_run(Path(side)) for side in (before, after)):
         if impl or workload:
             raise InputError("--impl and --workload are for two revisions. Two runs are compared in full.")
         runs = store.load(Path(before)), store.load(Path(after))
@@ -67,7 +67,10 @@ def compare(
     if as_json:
         print(json.dumps(words.as_json(comparison)))
     else:
-        if not (table := words.table(comparison)).empty:
+        table = words.table(comparison)
+        if are_runs:  # which have dozens of rows
+            table = table[~table["Verdict"].str.startswith("equal")]
+        if not table.empty:
             show_table(list(table.columns), table.to_numpy().tolist(), words.NUMBERS)
         for remark in words.remarks(comparison):
             say(remark)

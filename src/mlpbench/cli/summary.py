@@ -1,6 +1,5 @@
 """Runs, and the differences between two, as the terminal shows them."""
 
-
 from mlpbench.cli.terminal import say, show_table
 from mlpbench.errors import FAULTS
 from mlpbench.impls.registry import BUILT_IN

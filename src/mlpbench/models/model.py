@@ -4,11 +4,13 @@ import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mlpbench.errors import InputError, finite_number, whole_number
+from mlpbench.impls.protocol import Factory
 from mlpbench.impls.registry import online_block_rows
 from mlpbench.network.formulas import targets_for
 from mlpbench.network.params import Params, check_shapes, copied, finite_array, tensors
@@ -27,11 +29,13 @@ ONLINE_CUT = online_block_rows()
 class Model:
     """A network with parameters, run by one implementation.
 
-    `impl` is a name from `mlpbench list`, or the path of a file or folder. Raises `Unsupported` if that
-    implementation cannot run this network here, and `ValueError` for bad arguments.
+    `impl` is a name from `mlpbench list`, the path of a file or folder, or a class. Raises `Unsupported` if
+    that implementation cannot run this network here, and `ValueError` for bad arguments.
     """
 
-    def __init__(self, net: Network, start: Params, impl: str | Path = "numpy", threads: int = 1) -> None:
+    def __init__(
+        self, net: Network, start: Params, impl: str | Path | type = "numpy", threads: int = 1
+    ) -> None:
         if not isinstance(net, Network):
             raise InputError(f"expected mlpbench.Network, not {type(net).__name__}")
         check_shapes(net, start)
@@ -39,9 +43,10 @@ class Model:
             finite_array(f"{kind}[{layer}]", array, net.dtype)
         if whole_number("threads", threads, 1) > MAX_THREADS:
             raise InputError(f"threads must be at most {MAX_THREADS}, not {threads}")
-        self._net, self._recipe = net, languages.find(impl)
+        self._net, self._recipe = net, None if isinstance(impl, type) else languages.find(impl)
         self._lock = threading.Lock()  # C runs without the interpreter's lock, in buffers of its own
-        self._impl = self._recipe.load(net.dtype)(net, int(threads))
+        factory = self._recipe.load(net.dtype) if self._recipe else cast(Factory, impl)
+        self._impl = factory(net, int(threads))
         self._impl.set_params(copied(net, start))
 
     def train(
@@ -66,7 +71,7 @@ class Model:
         if not epochs or not batch:
             return
         with self._lock:
-            if self._recipe.holds_up_ctrl_c:
+            if self._recipe and self._recipe.holds_up_ctrl_c:
                 for rows, repeats in _short_calls(len(inputs), epochs, ONLINE_CUT if batch == 1 else batch):
                     part = self._part(inputs, targets, visits, rows)
                     self._impl.prepare_train(part[0], part[1], repeats, batch)(part[2], rate)
@@ -92,7 +97,7 @@ class Model:
     ) -> tuple[Array, Array, Array | None]:
         if order is None:
             return x[rows], y[rows], None
-        if self._recipe.built_in or rows.stop - rows.start == len(x):
+        if (self._recipe and self._recipe.built_in) or rows.stop - rows.start == len(x):
             return x, y, order[rows]
         return x[order[rows]], y[order[rows]], None  # a user's C may take `rows` for the length of x
 
