@@ -9,7 +9,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
-Status = Literal["ok", "unsupported", "unavailable", "wrong", "crashed", "timeout"]
+Status = Literal["ok", "differs", "unsupported", "unavailable", "wrong", "crashed", "timeout"]
+TIMED = ("ok", "differs")  # only the first is ranked
 FAULTS = ("wrong", "crashed", "timeout")
 
 

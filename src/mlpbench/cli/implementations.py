@@ -1,6 +1,7 @@
 """list, check and new."""
 
 import json
+import re
 import secrets
 import textwrap
 from pathlib import Path
@@ -10,7 +11,7 @@ import typer
 
 from mlpbench.cli import options
 from mlpbench.cli.terminal import complain, progress_bar, say, show_table
-from mlpbench.errors import FAULTS, InputError
+from mlpbench.errors import FAULTS, TIMED, InputError
 from mlpbench.files import refuse_overwrite
 from mlpbench.impls import registry
 from mlpbench.toolchains import languages
@@ -146,6 +147,16 @@ def show_verdict(verdict: "Verdict", command: str) -> None:
         say(f"{row.impl}: ok: agrees with the reference on {row.cases} cases{real_work}", "green")
         notes = [row.note, "It declined other networks, and said:" if row.declined else ""]
         notes += [f"  {reason}" for reason in row.declined[:5]]
+    elif row.status == "differs":
+        say(f"{row.impl}: {row.outcome}", "yellow")
+        notes = [
+            f"It ran {row.cases} cases, whose numbers are not compared. It can be timed, but not ranked."
+        ]
+        if row.accuracy is not None:
+            notes += [
+                f"After {row.checked_samples:,} samples of {row.workload}, it scores {row.accuracy:.2%}."
+            ]
+        notes.append(row.note)
     else:
         say(f"{row.impl}: {row.outcome}", "red" if row.status in FAULTS else None)
         is_repeatable = command and row.status in FAULTS
@@ -158,7 +169,8 @@ def show_verdict(verdict: "Verdict", command: str) -> None:
 
 def how_to_repeat(failed: "Result", build: "Build", command: str) -> str:
     has_died = failed.status == "crashed" and build.status == "ok"
-    if has_died and build.language in ("C", "C++") and "--sanitize" not in command:
+    names_its_line = re.search(r" at \S.*:\d+", failed.reason)
+    if has_died and not names_its_line and build.language in ("C", "C++") and "--sanitize" not in command:
         return f"To repeat this: {command}\nTo find the line of a memory error, add --sanitize."
     return f"To repeat this: {command}"
 
@@ -167,7 +179,7 @@ def stop_unless_ok(verdicts: list["Verdict"], all_were_named: bool = True) -> No
     statuses = {verdict.row.status for verdict in verdicts}
     if statuses & set(FAULTS):
         raise typer.Exit(1)
-    if statuses != {"ok"} and all_were_named:
+    if not statuses <= set(TIMED) and all_were_named:
         raise InputError("not everything that was named could be checked")
 
 

@@ -14,6 +14,7 @@ from mlpbench.network import formulas
 from mlpbench.network.initial import initialize
 from mlpbench.network.params import Params, copied, tensors
 from mlpbench.network.spec import ACTIVATIONS, Array, Network
+from mlpbench.toolchains.accepts import NO_LIMITS, Accepts
 from mlpbench.workloads.job import Job
 from mlpbench.workloads.workload import Workload
 
@@ -59,6 +60,8 @@ class Case:
     seed: int
     rows: int = ROWS
     trains: bool = True
+    epochs: int = 2
+    accepts: Accepts = NO_LIMITS
 
     def __str__(self) -> str:
         if not self.trains:
@@ -66,11 +69,38 @@ class Case:
         order = "shuffled" if self.shuffled else "file order"
         return f"{self.net}; {self.rows} rows, batch {self.batch_size}, {order}, {self.kind}"
 
+    @property
+    def trains_again(self) -> bool:
+        """After predicting. With many rows that would take long, and after a lone step it might diverge."""
+        return self.kind is not Kind.MANY_ROWS and self.epochs > 1
+
+    def second_call(self, job: Job) -> tuple[Array | None, float]:
+        """Its order and its rate are not those of the first, so it shows if those were kept."""
+        ((order, rate),) = job.calls
+        return None if order is None else order[::-1].copy(), self.accepts.learning_rate or rate / 2
+
+    def within(self, accepts: Accepts) -> "Case":
+        """As awkward as it can be within a program's declared limits."""
+        if accepts == self.accepts:
+            return self
+        case = replace(self, accepts=accepts)
+        if accepts.batch_size:
+            case = replace(case, batch_size=accepts.batch_size, rows=max(self.rows, accepts.batch_size + 5))
+        if not (accepts.learning_rate and self.trains):
+            return case
+        if self.kind in (Kind.DENSE, Kind.SPARSE, Kind.MANY_ROWS) and self.net.activations[-1] in BOUNDED:
+            return case
+        # The others need a low rate, or else training diverges. A single step is sound at any rate.
+        kind = Kind.DENSE if self.kind in (Kind.TINY_RATE, Kind.MANY_ROWS) else self.kind
+        return replace(case, kind=kind, rows=case.batch_size, epochs=1)
+
     def features(self) -> set[tuple[object, ...]]:
         """A case is worth running if it has one that no earlier case had."""
         net, online = self.net, self.batch_size == 1
         *hidden, last = net.activations
         head = (last, net.loss)
+        if self.epochs == 1 and self.kind is Kind.DENSE:
+            return {("one step", online, layer) for layer in (*hidden, head)}
         match self.kind:
             case Kind.TINY_RATE:
                 return {(self.kind,)}
@@ -108,11 +138,17 @@ class Case:
                 array += rng.uniform(-0.5, 0.5, array.shape)
 
         x, order = rng.normal(size=(self.rows, net.sizes[0])), rng.permutation(self.rows).astype(np.int32)
+        if self.accepts.inputs:
+            x = rng.integers(256, size=x.shape) / 255
         rate = 0.5 / math.sqrt(max(net.sizes)) / math.sqrt(sum(net.sizes))
         match self.kind:
             case Kind.SPARSE:
                 x *= rng.random(x.shape) < 0.25
-                x[[0, order[0]]] = 0
+                if self.rows > 2:
+                    x[[0, order[0]]] = 0
+            case Kind.SATURATING if self.accepts.inputs:  # bytes cannot be large, but their weights can
+                start.weights[0] *= SATURATING_SCALE
+                rate /= SATURATING_SCALE**2
             case Kind.SATURATING:
                 x, rate = x * SATURATING_SCALE, rate / SATURATING_SCALE**2
             case Kind.LARGE_SUMS:
@@ -133,12 +169,14 @@ class Case:
                 rate *= ROWS / self.rows
             case Kind.MANY_ROWS:  # or one row's part of a step would be lost in float32's rounding
                 rate *= self.batch_size / TYPICAL_BATCH
-        rate = min(rate, stable_rate(net, start, x))
+        rate = self.accepts.learning_rate or min(rate, stable_rate(net, start, x))
         y = rng.random((self.rows, net.sizes[-1]))
-        if net.activations[-1] == "softmax":
+        if self.accepts.targets and net.sizes[-1] == 1:
+            y = y.round()
+        elif self.accepts.targets or net.activations[-1] == "softmax":
             y = np.eye(net.sizes[-1])[y.argmax(axis=1)]
         calls = ((order if self.shuffled else None, float(rate)),) if self.trains else ()
-        return Job(net, copied(net, start), Split(x, y), calls, 2, min(self.batch_size, self.rows))
+        return Job(net, copied(net, start), Split(x, y), calls, self.epochs, min(self.batch_size, self.rows))
 
     def widened(self) -> "Case":
         """The same case with every width rounded up to a multiple of 16, so that no vector has a tail."""
@@ -168,13 +206,17 @@ def candidates(seed: int, dtype: str) -> Iterator[Case]:
             yield Case(net, 1 if online else batch_size, kind, rng.random() < 0.7, rng.randrange(2**31), rows)
 
 
-def cases_of(workload: Workload, seed: int) -> list[Case]:
-    """Awkward inputs for the workload's own network. Only the last case depends on `seed`."""
+def cases_of(workload: Workload, accepts: Accepts) -> list[Case]:
+    """Awkward inputs for the workload's own network. None is left to chance, so all commands agree."""
     training = workload.training
     batch_size = min(training.batch_size, LARGEST_BATCH) if training else 1
-    drawn = [*((kind, FIXED_SEED) for kind in Kind if kind is not Kind.MANY_ROWS), (Kind.DENSE, seed)]
-    rows = max(ROWS, batch_size + 5)
-    return [
-        Case(workload.network, batch_size, kind, kind is not Kind.SPARSE, own_seed, rows, bool(training))
-        for kind, own_seed in drawn
+    drawn = [
+        *((kind, FIXED_SEED) for kind in Kind if kind is not Kind.MANY_ROWS),
+        (Kind.DENSE, FIXED_SEED + 1),
     ]
+    rows = max(ROWS, batch_size + 5)
+    cases = [
+        Case(workload.network, batch_size, kind, kind is not Kind.SPARSE, seed, rows, bool(training))
+        for kind, seed in drawn
+    ]
+    return [case.within(accepts) for case in cases]

@@ -1,31 +1,25 @@
 """The check on small, awkward cases. A worker runs them, and this process judges what came back."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 
-import numpy as np
-
-from mlpbench.correctness import reference
 from mlpbench.correctness.cases import Case, Kind
+from mlpbench.correctness.diagnosis import Fault, explanation
+from mlpbench.correctness.fresh_memory import NAN_BYTE
 from mlpbench.correctness.observer import General, Observation, Observer
-from mlpbench.correctness.reference import Mistake
 from mlpbench.correctness.tolerance import Expectation
 from mlpbench.errors import Failure
-from mlpbench.network.params import copied, flatten, unflatten
+from mlpbench.network.params import Params, unflatten
 from mlpbench.network.spec import Array
 from mlpbench.toolchains.recipe import Program
 from mlpbench.workers.pool import Pool
-from mlpbench.workloads.job import Job
 from mlpbench.workloads.session import decoy
 
 MOST_FAILURES = 8  # enough to tell the classic mistakes apart
 CHANGED_INPUTS = "it changed its inputs, which must come back as they were"
-TAIL_DROPPED = "vector tail dropped: it is right when every width is a multiple of 16, and wrong here"
-STALE = (
-    "its result comes from the weights that it had before the last set_params. "
-    "So it does the work while preparing, or remembers it from an earlier call"
-)
+UNINITIALISED = "It reads uninitialised memory: the same case is right when new memory is filled with zeros"
+RIGHT_WHEN_WIDENED = "The same case is right when every width is rounded up to a multiple of 16"
 
 
 @dataclass(frozen=True)
@@ -45,13 +39,15 @@ class Checker:
         """Raises `Failure` unless every case is right or declined."""
         if not cases:
             return Passed(0, [])
-        passed, faults = 0, list[tuple[Observation, str]]()
+        passed, faults = 0, list[tuple[Case, Fault]]()
         try:
             with self.pool.worker(program) as worker:
-                observer = worker.create(Observer, program, self.pool.threads, cases)
+                observer = worker.create(Observer, program, self.pool.threads, cases, NAN_BYTE)
                 while len(faults) < MOST_FAILURES and (seen := observer.call(Observer.next)):
-                    if fault := self._fault(seen):
-                        faults.append((seen, fault))
+                    if not seen.inputs_intact:
+                        raise Failure("wrong", f"{CHANGED_INPUTS}, in the case {seen.case}")
+                    if not program.differs and (fault := self._fault(seen)):
+                        faults.append((seen.case, fault))
                     else:
                         passed += 1
                 declined = observer.call(Observer.declined)
@@ -59,77 +55,73 @@ class Checker:
             if not faults:  # a wrong result that came before the crash is the better clue
                 raise
         if faults:
-            raise self._diagnosis(program, faults)
+            raise self._failure(program, faults)
         return Passed(passed, declined)
+
+    def passes(self, program: Program, cases: list[Case], fresh_byte: int = NAN_BYTE) -> bool:
+        """For experiments: it only says whether all of them ran and were right."""
+        return self._faults_again(program, cases, fresh_byte) == [None] * len(cases)
+
+    def _faults_again(self, program: Program, cases: list[Case], fresh_byte: int) -> list[str | None]:
+        """In a new worker, up to the first fault."""
+        found = list[str | None]()
+        with suppress(Failure), self.pool.worker(program) as worker:
+            observer = worker.create(Observer, program, self.pool.threads, cases, fresh_byte)
+            while not any(found) and (seen := observer.call(Observer.next)):
+                fault = self._fault(seen) if seen.inputs_intact else CHANGED_INPUTS
+                found.append(str(fault) if fault else None)
+        return found
 
     def _expectation(self, case: Case) -> Expectation:
         if case not in self.expectations:
             self.expectations[case] = Expectation(case.job())
         return self.expectations[case]
 
-    def _fault(self, seen: Observation) -> str | None:
-        if not seen.inputs_intact:
-            return CHANGED_INPUTS
-        prediction = self._expectation(replace(seen.case, trains=False))
-        if fault := prediction.judge(seen.outputs).fault:
-            return STALE if is_stale(prediction.job, seen.outputs) else str(fault)
-        if seen.trained is None or seen.outputs_after is None:
-            return None
-        training = self._expectation(seen.case)
-        if fault := training.judge(seen.trained).fault:
-            return STALE if is_stale(training.job, seen.trained) else str(fault)
-        net = seen.case.net
-        after = Expectation(replace(prediction.job, start=copied(net, unflatten(net, seen.trained))))
-        return f"after training, {fault}" if (fault := after.judge(seen.outputs_after).fault) else None
-
-    def _diagnosis(self, program: Program, faults: list[tuple[Observation, str]]) -> Failure:
-        (first, fault), failed = faults[0], [seen for seen, _ in faults]
-        mistake = (
-            None
-            if fault in (STALE, CHANGED_INPUTS)
-            else self._classic_mistake(failed) or self._dropped_tail(program, failed)
-        )
-        hint = f". This looks like a classic mistake, {mistake}" if mistake else ""
-        others = [f"Also in the case {seen.case}:\n    {fault}" for seen, fault in faults[1:4]]
-        return Failure("wrong", f"{fault}, in the case {first.case}{hint}", "\n".join(others))
-
-    def _classic_mistake(self, failed: list[Observation]) -> str | None:
-        """The one that reproduces the most wrong results, since on one case two may give the same."""
-        suspects = [
-            (self._expectation(seen.case).job, trained)
-            for seen in failed
-            if (trained := seen.trained) is not None
-            and np.isfinite(trained).all()
-            and self._expectation(seen.case).judge(trained).fault
-        ]
-        votes = {mistake: sum(_reproduces(mistake, *suspect) for suspect in suspects) for mistake in Mistake}
-        best = max(votes, key=lambda mistake: votes[mistake])
-        return best.value if votes[best] > len(suspects) / 2 else None
-
-    def _dropped_tail(self, program: Program, failed: list[Observation]) -> str | None:
-        # A fault that needs unusual values could pass the wider case by luck.
-        plain = [seen.case for seen in failed if seen.case.kind is Kind.DENSE]
-        if not plain or all(size % 16 == 0 for size in plain[0].net.sizes):
-            return None
-        with suppress(Failure), self.pool.worker(program) as worker:
-            seen = worker.create(Observer, program, self.pool.threads, [plain[0].widened()]).call(
-                Observer.next
-            )
-            if seen and not self._fault(seen):
-                return TAIL_DROPPED
+    def _fault(self, seen: Observation) -> Fault | None:
+        for when, right, result, earlier in self._calls(seen):
+            if difference := right.judge(result).fault:
+                return Fault(right, result, difference, when, earlier)
         return None
 
+    def _calls(self, seen: Observation) -> Iterator[tuple[str, Expectation, Array, Params | None]]:
+        """Each call that the observer made: when, what is right, what it gave, and the weights before."""
+        case = seen.case
+        prediction = self._expectation(replace(case, trains=False))
+        start, prepared = prediction.job.start, unflatten(case.net, decoy(prediction.job))
 
-def is_stale(job: Job, result: Array) -> bool:
-    return _is_close(Expectation(replace(job, start=unflatten(job.net, decoy(job)))), result)
+        def predicting(weights: Params) -> Expectation:
+            return Expectation(replace(prediction.job, start=weights))
 
+        yield "", prediction, seen.outputs[0], prepared
+        yield "after predict, set_params, predict", predicting(prepared), seen.outputs[1], start
+        if not case.trains:
+            return
+        training, trained = self._expectation(case), unflatten(case.net, seen.params[0])
+        yield "", training, seen.params[0], prepared
+        yield "after training", predicting(trained), seen.outputs[2], start
+        if not case.trains_again:
+            return
+        second = replace(training.job, start=trained, calls=(case.second_call(training.job),))
+        further = unflatten(case.net, seen.params[1])
+        yield "after train, predict, train", Expectation(second), seen.params[1], start
+        yield "after predict, train, predict", predicting(further), seen.outputs[3], trained
+        yield "after train, set_params, predict", prediction, seen.outputs[4], further
+        yield "after train, set_params, train", training, seen.params[2], further
 
-def _reproduces(mistake: Mistake, job: Job, trained: Array) -> bool:
-    if mistake is Mistake.NO_UPDATE:
-        return np.array_equal(trained, flatten(job.start))
-    return _is_close(Expectation(job, partial(reference.expected, mistake=mistake)), trained)
+    def _failure(self, program: Program, faults: list[tuple[Case, Fault]]) -> Failure:
+        case, fault = faults[0]
+        hint = explanation([each for _, each in faults]) or self._experiment(program, case, fault)
+        others = [f"Also in the case {other}:\n    {each}" for other, each in faults[1:4]]
+        reason = f"{fault}, in the case {case}"
+        return Failure("wrong", f"{reason}. {hint}" if hint else reason, "\n".join(others))
 
-
-def _is_close(expectation: Expectation, result: Array) -> bool:
-    # Without nudges, which would cost more runs of the reference than a hint is worth.
-    return expectation.distance(result) < 1e-3
+    def _experiment(self, program: Program, case: Case, fault: Fault) -> str | None:
+        """Runs the case again with one thing changed."""
+        if self._faults_again(program, [case], NAN_BYTE) != [str(fault)]:
+            return None  # a fault that comes and goes could pass any experiment by luck
+        if self.passes(program, [case], fresh_byte=0):
+            return UNINITIALISED
+        # So could a fault that needs unusual values, since a wider case has other values.
+        if case.kind is Kind.DENSE and self.passes(program, [case.widened()]):
+            return RIGHT_WHEN_WIDENED
+        return None

@@ -10,16 +10,17 @@ from itertools import islice
 import numpy as np
 
 from mlpbench.correctness import reference
-from mlpbench.correctness.check import STALE, is_stale
+from mlpbench.correctness.diagnosis import Fault, explanation
 from mlpbench.correctness.tolerance import Agreement, Expectation
 from mlpbench.data.dataset import Split
 from mlpbench.errors import Failure, InputError
+from mlpbench.network.params import unflatten
 from mlpbench.network.spec import Array
 from mlpbench.toolchains import languages
 from mlpbench.toolchains.recipe import Program
 from mlpbench.workers.pool import Pool
 from mlpbench.workloads.job import Job, Work
-from mlpbench.workloads.session import Session
+from mlpbench.workloads.session import Session, decoy
 
 EQUATIONS = "the equations in float64"
 # NumPy takes too long over this many single rows, so a built-in C source in float64 stands in for it.
@@ -36,6 +37,7 @@ GENTLE_STEPS = 16
 class Accepted:
     distance: float
     reference: str
+    note: str = ""
 
 
 class Judge:
@@ -57,26 +59,30 @@ class Judge:
 
     def verify(self, program: Program, job: Job, result: Array) -> Accepted:
         """Raises `Failure` if the result is wrong."""
-        agreement, name = self._agreement(program, job, result)
-        if agreement.fault:
-            raise _wrong(job, result, agreement)
+        agreement, name, right = self._agreement(program, job, result)
+        _refuse_if_wrong(program, right, result, agreement)
         return Accepted(agreement.distance, name)
 
     def verify_strictly(self, program: Program, samples: int, result: Array, seconds: float) -> Accepted:
         """For the result of `job(samples)`, which took `seconds`."""
-        job = self.job(samples)
-        agreement, name = self._agreement(program, job, result)
-        if agreement.allowed > LOOSE and job.calls:
+        job, note = self.job(samples), ""
+        agreement, name, right = self._agreement(program, job, result)
+        is_loose = agreement.allowed > LOOSE and job.calls
+        if is_loose and program.accepts.learning_rate:
+            note = (
+                f"at its fixed learning rate, rounding may change {self.work.workload.name}'s result by "
+                f"{agreement.allowed:.0%}, so a smaller fault that needs the whole work would not show"
+            )
+        elif is_loose:
             # This comes first even if the result is wrong already, because it shows a fault more clearly.
             gentle = self.job(samples, gentle=True)
             with self.pool.worker(program) as worker:
                 worker.expected_seconds = 4 * seconds
                 self.verify(program, gentle, worker.call(result_of, program, gentle, self.pool.threads))
-        if agreement.fault:
-            raise _wrong(job, result, agreement)
-        return Accepted(agreement.distance, name)
+        _refuse_if_wrong(program, right, result, agreement)
+        return Accepted(agreement.distance, name, note)
 
-    def _agreement(self, program: Program, job: Job, result: Array) -> tuple[Agreement, str]:
+    def _agreement(self, program: Program, job: Job, result: Array) -> tuple[Agreement, str, Expectation]:
         """A stand-in might itself be at fault, so a result is wrong only if the next reference agrees."""
         with self.lock:
             for name, expectation in islice(self._references(program, job), 2):
@@ -85,7 +91,9 @@ class Judge:
                         f"{self.work.workload.name} diverges, so no result of it can be checked. "
                         "Lower its learning_rate, or its initial weights."
                     )
-                verdict = expectation.judge(result), name
+                if program.differs:  # only its distance is wanted
+                    return Agreement(expectation.distance(result), 0, None), name, expectation
+                verdict = expectation.judge(result), name, expectation
                 if not verdict[0].fault:
                     break
         return verdict
@@ -126,6 +134,13 @@ def result_of(program: Program, job: Job, threads: int) -> Array:
         return session.once()
 
 
-def _wrong(job: Job, result: Array, agreement: Agreement) -> Failure:
-    fault = STALE if not job.calls and is_stale(job, result) else agreement.fault
-    return Failure("wrong", f"on the real work of {job.samples:,} samples, {fault}")
+def _refuse_if_wrong(program: Program, right: Expectation, result: Array, agreement: Agreement) -> None:
+    job = right.job
+    place = f"on the real work of {job.samples:,} samples"
+    if program.differs and not np.isfinite(result).all():
+        raise Failure("wrong", f"{place}, its result is NaN or infinite, or was never written")
+    if agreement.fault:
+        fault = Fault(right, result, agreement.fault, place, unflatten(job.net, decoy(job)))
+        # Trying each mistake on a long training would take too long.
+        hint = None if job.calls else explanation([fault])
+        raise Failure("wrong", f"{fault}. {hint}" if hint else str(fault))

@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from mlpbench.correctness.cases import FIXED_SEED, Case, candidates
+from mlpbench.correctness.fresh_memory import FreshMemory
 from mlpbench.errors import Unavailable, Unsupported
-from mlpbench.network.spec import Array
+from mlpbench.impls.protocol import Implementation
+from mlpbench.network.spec import Array, Network
 from mlpbench.toolchains.recipe import Program
 from mlpbench.workers.child import announce
 from mlpbench.workloads.job import Job
@@ -18,10 +20,9 @@ SEEDED_CASES = 8  # beyond the fixed ones, for each type
 @dataclass(frozen=True)
 class Observation:
     case: Case
-    outputs: Array
+    outputs: list[Array]  # of each prediction, in the order of the calls
+    params: list[Array]  # after each call to train
     inputs_intact: bool
-    trained: Array | None = None
-    outputs_after: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,9 @@ class General:
 
 
 class Observer:
-    def __init__(self, program: Program, threads: int, cases: list[Case] | General) -> None:
-        self.factory, self.threads = program.load(), threads
+    def __init__(self, program: Program, threads: int, cases: list[Case] | General, fresh_byte: int) -> None:
+        self.memory = FreshMemory(fresh_byte)
+        self.factory, self.threads, self.accepts = program.load(), threads, program.accepts
         self.reasons: dict[str, None] = {}
         self.observations = (
             self._general(cases) if isinstance(cases, General) else filter(None, map(self._attempt, cases))
@@ -53,7 +55,8 @@ class Observer:
 
     def _covering(self, seed: int, dtype: str) -> Iterator[Observation]:
         covered: set[tuple[object, ...]] = set()
-        for case in candidates(seed, dtype):
+        for candidate in candidates(seed, dtype):
+            case = candidate.within(self.accepts)
             if not case.features() <= covered and (observation := self._attempt(case)):
                 covered |= case.features()
                 yield observation
@@ -72,19 +75,33 @@ class Observer:
             self.reasons[str(reason)] = None
             return None
 
+    def _create(self, net: Network, threads: int) -> Implementation:
+        self.memory.fill_small_blocks()
+        return self.factory(net, threads)
+
     def _observe(self, case: Case, job: Job) -> Observation:
-        with Session(self.factory, replace(job, calls=()), self.threads) as session:
-            seen = Observation(case, _second_result(session), session.inputs_intact())
+        """One network begins by predicting, and another by training. `Checker._calls` judges every call."""
+        with Session(self._create, replace(job, calls=()), self.threads) as session:
+            outputs = [self._once(session), self._once(session, decoy(job))]
+            is_intact = session.inputs_intact()
         if not job.calls:
-            return seen
-        with Session(self.factory, job, self.threads) as session:
-            trained, outputs_after = _second_result(session), session.outputs_now()
-            return Observation(
-                case, seen.outputs, seen.inputs_intact and session.inputs_intact(), trained, outputs_after
-            )
+            return Observation(case, outputs, [], is_intact)
+        with Session(self._create, job, self.threads) as session:
+            params = [self._once(session)]
+            outputs.append(session.outputs_now())
+            if case.trains_again:
+                session.train_further(*case.second_call(job))
+                outputs.append(session.outputs_now())  # before get_params, which might bring it up to date
+                session.read_params()
+                params.append(session.result())
+                session.reset()
+                outputs.append(session.outputs_now())
+                session.run()
+                params.append(session.result())
+            return Observation(case, outputs, params, is_intact and session.inputs_intact())
 
-
-def _second_result(session: Session) -> Array:
-    """The first call is from other weights, so whatever is wrongly kept from it shows."""
-    session.once(decoy(session.job))
-    return session.once()
+    def _once(self, session: Session, start: Array | None = None) -> Array:
+        session.reset(start)
+        self.memory.fill_stack()
+        session.run()
+        return session.result()

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 
 from mlpbench.errors import Failure
@@ -30,6 +30,7 @@ BUILT_IN_SECONDS = 600  # --timeout is for users' code, and not for compiling ou
 
 @dataclass(frozen=True)
 class Built:
+    recipe: Recipe
     record: Build
     programs: dict[str, Program | Failure]  # by type
 
@@ -51,7 +52,7 @@ def build_all(
             with pool.worker(recipe) as worker:
                 worker.expected_seconds = BUILT_IN_SECONDS if recipe.built_in else recipe.extra_build_seconds
                 began = time.perf_counter()
-                program = replace(worker.call(_build, recipe, dtype, sanitize), sandbox=recipe.sandbox)
+                program = recipe.declared(worker.call(_build, recipe, dtype, sanitize))
                 building = program.build_seconds or time.perf_counter() - began
             began = time.perf_counter()
             with pool.worker(program) as worker:
@@ -87,7 +88,7 @@ def _built(recipe: Recipe, outcomes: dict[str, tuple[Program | Failure, float]])
         record.warnings = record.warnings or program.warnings[:KEPT_CHARACTERS]
         if program.code_hash:
             record.code_hashes[dtype] = program.code_hash
-    return Built(record, {dtype: program for dtype, (program, _) in outcomes.items()})
+    return Built(recipe, record, {dtype: program for dtype, (program, _) in outcomes.items()})
 
 
 def _build(recipe: Recipe, dtype: str, sanitize: bool) -> Program:

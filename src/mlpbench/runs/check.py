@@ -1,18 +1,20 @@
 """`mlpbench check`: verdicts without timing."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
-from mlpbench.correctness.cases import cases_of
-from mlpbench.correctness.check import Checker
+from mlpbench.correctness.cases import Case, cases_of
+from mlpbench.correctness.check import Checker, Passed
 from mlpbench.correctness.judge import Judge
 from mlpbench.correctness.observer import General
-from mlpbench.errors import Failure
+from mlpbench.errors import TIMED, Failure
 from mlpbench.network.spec import DTYPES
 from mlpbench.record.schema import Build, Contender, Row
 from mlpbench.runs.building import Built, Progress, build_all, new_pool
 from mlpbench.runs.checking import WorkloadCheck
 from mlpbench.runs.contenders import recipe_of
+from mlpbench.runs.crashes import with_its_line
 from mlpbench.runs.profiles import Profile
 from mlpbench.toolchains.recipe import Program
 from mlpbench.workers.worker import Limits
@@ -62,12 +64,24 @@ class Check:
             for row in rows():
                 verdicts.append(Verdict(by_name[row.impl], builds[row.impl].record, row))
                 progress("Checking", len(verdicts), len(recipes) * max(len(works), 1))
-        return verdicts
+        if not self.sanitize:
+            return verdicts
+        # A sanitized build has an allocator of its own and a process for each call, which hide some faults.
+        plain = replace(self, sanitize=False).of(contenders, workloads, progress)
+        return [b if a.row.status in TIMED else a for a, b in zip(verdicts, plain, strict=True)]
 
 
 def general_row(checker: Checker, name: str, built: Built, seed: int) -> Row:
     """The verdict on every kind of network that an implementation supports."""
     row, programs = Row(workload="", impl=name), dict[str, Program]()
+
+    def check(dtype: str, cases: list[Case] | General) -> Passed:
+        try:
+            return checker.check(programs[dtype], cases)
+        except Failure as failure:
+            again = partial(checker.check, cases=cases)
+            raise with_its_line(failure, built.recipe, dtype, checker.pool, again) from None
+
     try:
         for dtype, program in built.programs.items():
             if not isinstance(program, Failure):
@@ -76,20 +90,20 @@ def general_row(checker: Checker, name: str, built: Built, seed: int) -> Row:
                 raise program
             else:
                 row.declined = [program.reason]
-        passed = [
-            checker.check(program, General(dtype, seed))
-            for dtype, program in sorted(programs.items(), reverse=True)
-        ]
+        passed = [check(dtype, General(dtype, seed)) for dtype in sorted(programs, reverse=True)]
         if not any(each.cases for each in passed):  # it may take only one exact network
             for workload in catalogue.standard():
                 if workload.network.dtype in programs:
-                    passed.append(checker.check(programs[workload.network.dtype], cases_of(workload, seed)))
+                    passed.append(check(workload.network.dtype, cases_of(workload, built.recipe.accepts)))
     except Failure as failure:
         return row.failed(failure)
     row.cases = sum(each.cases for each in passed)
     row.declined += list(dict.fromkeys(reason for each in passed for reason in each.declined))
     if not row.cases:
+        reason = f"claims to support nothing, so nothing could be checked: {row.declined[0]}"
         return row.failed(
-            Failure("wrong", f"claims to support nothing, so nothing could be checked: {row.declined[0]}")
+            Failure("wrong", reason, "If it takes one network only, name that with --workload.")
         )
+    if built.recipe.differs:
+        row.status, row.reason = "differs", built.recipe.differs
     return row

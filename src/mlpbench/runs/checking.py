@@ -6,15 +6,18 @@ Every command that gives a verdict on a workload does so through this.
 import hashlib
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from mlpbench.correctness.cases import cases_of
 from mlpbench.correctness.check import CHANGED_INPUTS, Checker
-from mlpbench.correctness.judge import Judge
-from mlpbench.errors import Failure
+from mlpbench.correctness.judge import Accepted, Judge
+from mlpbench.correctness.limits import refuse_beyond_limits, undeclared_limits
+from mlpbench.errors import TIMED, Failure
 from mlpbench.record.estimates import MIN_ROUNDS
 from mlpbench.record.schema import Row
 from mlpbench.runs.building import Built, build_all, quiet
+from mlpbench.runs.crashes import with_its_line
 from mlpbench.timing.length import longest_job
 from mlpbench.timing.rounds import Entry
 from mlpbench.timing.stopwatch import Stopwatch, Trial
@@ -22,7 +25,8 @@ from mlpbench.toolchains.recipe import Program, Recipe
 from mlpbench.workers.worker import Remote
 
 LARGE_BATCH = 512  # a larger one is first tried in part, in case it would pass --timeout
-CALLS_IN_A_CASE = 6
+PASSES_IN_A_CASE = 8  # over its rows, where a prediction counts for less than an epoch
+REPEATED_SECONDS = 0.5  # a pass that is shorter is checked twice, as timing will repeat it
 SHORT_SECONDS = 0.15  # in a longer pass, what a fresh process costs is too little to see
 
 
@@ -58,15 +62,20 @@ class WorkloadCheck:
         def check(recipe: Recipe) -> Row:
             row = Row(workload=workload.name, impl=recipe.name)
             program = builds[recipe.name].programs[workload.network.dtype]
+            if isinstance(program, Failure):
+                return row.failed(program)
             try:
-                return row.failed(program) if isinstance(program, Failure) else self._row(recipe, program)
+                return self._row(recipe, program)
             except Failure as failure:
-                return row.failed(failure)
+                again = partial(self._row, recipe)
+                return row.failed(
+                    with_its_line(failure, recipe, workload.network.dtype, self.judge.pool, again)
+                )
 
         return self.judge.pool.map(check, recipes)
 
     def entries(self, rows: Sequence[Row], builds: Mapping[str, Built]) -> list[Entry]:
-        """What is to be timed: the rows that are ok."""
+        """What is to be timed: the rows that are ok, or that differ on purpose."""
         dtype = self.judge.work.workload.network.dtype
         return [
             Entry(
@@ -78,36 +87,43 @@ class WorkloadCheck:
                 times_set_params=row.times_set_params,
             )
             for row in rows
-            if row.status == "ok" and isinstance(program := builds[row.impl].programs[dtype], Program)
+            if row.status in TIMED and isinstance(program := builds[row.impl].programs[dtype], Program)
         ]
 
     def _row(self, recipe: Recipe, program: Program) -> Row:
         work, pool = self.judge.work, self.judge.pool
         timeout, is_trusted = pool.limits.seconds, recipe.built_in or recipe.name in self.trusted
         limit = min(self.whole_seconds if recipe.built_in else self.seconds / MIN_ROUNDS, timeout)
+        refuse_beyond_limits(program.accepts, work)
         with pool.worker(program) as worker:
             stopwatch = worker.create(Stopwatch, program, pool.threads)
-            trials = Trials(stopwatch, self.judge)
+            trials = Trials(stopwatch, self.judge, program)
             timed = trials.longest(limit)
             # The tests prove the built-ins, so a run spends less time on them than on a user's file.
-            cases = cases_of(work.workload, self.seed)
+            cases = cases_of(work.workload, program.accepts)
             if (
                 is_trusted
-                and trials.expected(CALLS_IN_A_CASE * sum(c.rows for c in cases)) > self.whole_seconds
+                and trials.expected(PASSES_IN_A_CASE * sum(c.rows for c in cases)) > self.whole_seconds
             ):
                 cases = []
-            passed = self.checker.check(program, cases)
+            try:
+                passed = self.checker.check(program, cases)
+            except Failure as failure:
+                raise self._beside_the_real_work(failure, program, trials) from None
             checked = self.lengths.get(recipe.name) or (timed if is_trusted else trials.longest(timeout))
             if checked == work.samples and trials.of(checked).seconds <= limit:
                 timed = checked  # its start had made it look slower than it is
             trial, timed_trial = trials.of(checked), trials.of(timed)
             confinement = stopwatch.call(Stopwatch.confinement)
-        if not trial.inputs_intact:
-            raise Failure("wrong", CHANGED_INPUTS)
-        accepted = self.judge.verify_strictly(program, checked, trial.result, trial.seconds)
+            accepted = trials.verified(checked)
+            if not is_trusted:
+                trials.verify_as_timed(timed)
         loss, accuracy = work.score(self.judge.job(checked), trial.result)
 
-        notes, times_set_params = [program.note], timed_trial.works_in_set_params and not recipe.built_in
+        notes, times_set_params = (
+            [program.note, accepted.note],
+            timed_trial.works_in_set_params and not recipe.built_in,
+        )
         if not is_trusted and checked < work.samples:
             notes.append(
                 f"checked on {checked:,} of {work.samples:,} samples of {work.workload.name}, "
@@ -118,6 +134,8 @@ class WorkloadCheck:
         return Row(
             workload=work.workload.name,
             impl=recipe.name,
+            status="differs" if program.differs else "ok",
+            reason=program.differs,
             note="; ".join(filter(None, notes)),
             cases=passed.cases,
             declined=passed.declined,
@@ -136,12 +154,29 @@ class WorkloadCheck:
             thread_pools=confinement.pools,
         )
 
+    def _beside_the_real_work(self, failure: Failure, program: Program, trials: "Trials") -> Failure:
+        """Adds that an awkward case is all that it fails, if that is so."""
+        if failure.status not in ("wrong", "crashed") or program.differs:
+            return failure
+        try:
+            trials.verified(samples := trials.longest(self.judge.pool.limits.seconds))
+        except Failure:
+            return failure
+        lines = [f"It is right on the real work of {samples:,} samples, and fails only on awkward cases."]
+        if limits := undeclared_limits(program, self.judge.work, self.checker):
+            lines += [
+                "It passes those too within these limits. If they are meant, declare them in an impl.toml "
+                "beside it (a grading task ignores them):",
+                *(f"    {line}" for line in ("[accepts]", *limits.lines())),
+            ]
+        return replace(failure, details="\n".join([*lines, failure.details]).strip())
+
 
 class Trials:
     """One implementation's first passes over jobs of several lengths. None is made twice."""
 
-    def __init__(self, stopwatch: Remote[Stopwatch], judge: Judge) -> None:
-        self.stopwatch, self.judge = stopwatch, judge
+    def __init__(self, stopwatch: Remote[Stopwatch], judge: Judge, program: Program) -> None:
+        self.stopwatch, self.judge, self.program = stopwatch, judge, program
         self.done: dict[int, Trial] = {}
 
     def of(self, samples: int) -> Trial:
@@ -149,6 +184,23 @@ class Trials:
             self.stopwatch.worker.expected_seconds = 4 * self.expected(samples)
             self.done[samples] = self.stopwatch.call(Stopwatch.trial, self.judge.job(samples))
         return self.done[samples]
+
+    def verified(self, samples: int) -> Accepted:
+        trial = self.of(samples)
+        if not trial.inputs_intact:
+            raise Failure("wrong", CHANGED_INPUTS)
+        return self.judge.verify_strictly(self.program, samples, trial.result, trial.seconds)
+
+    def verify_as_timed(self, samples: int) -> None:
+        """Judges what a round would, so that `check` does not pass what `run` then refuses."""
+        job, results = self.judge.job(samples), [self.of(samples).result]
+        if self.of(samples).seconds < REPEATED_SECONDS:
+            if samples != list(self.done)[-1]:
+                self.stopwatch.call(Stopwatch.trial, job)
+            self.stopwatch.call(Stopwatch.take, 1)
+            results = self.stopwatch.call(Stopwatch.results_to_judge)
+        for result in results:
+            self.judge.verify(self.program, job, result)
 
     def expected(self, samples: int) -> float:
         """Seconds, by the longest job so far."""
@@ -167,6 +219,8 @@ class Trials:
         return longest_job(self.judge.work, self._seconds, limit)
 
     def _seconds(self, samples: int) -> float:
+        if self.program.accepts.batch_size and samples < self.judge.work.step:
+            return 0.0
         try:
             return self.of(samples).seconds
         except Failure as failure:

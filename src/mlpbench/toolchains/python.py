@@ -1,21 +1,20 @@
 """Python: a user's file, or a class in an installed package."""
 
 import ast
-import importlib.abc
-import importlib.machinery
 import importlib.util
 import sys
 import types
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
-from importlib.machinery import ModuleSpec
 from pathlib import Path
 from pkgutil import resolve_name
 
 from mlpbench.errors import Broken, own_traceback
+from mlpbench.files import write_atomically
 from mlpbench.impls import registry
 from mlpbench.impls.protocol import Factory
+from mlpbench.toolchains.cache import folder_for, writable
 from mlpbench.toolchains.recipe import Program, Recipe, hash_of
 
 CLASS_NAME = "Implementation"
@@ -90,27 +89,27 @@ def _imported_by(file: Path) -> Iterator[str]:
                 yield node.module.partition(".")[0]
 
 
-class Neighbours(importlib.abc.MetaPathFinder):
+class Neighbours:
     """Lets the file that was loaded last import what lies beside it. Installed packages come first."""
 
     def __init__(self) -> None:
-        self.folder: Path | None = None
-        self.found: set[str] = set()
+        self.added: list[Path] = []  # to sys.path, which a process that multiprocessing starts gets too
 
-    def move_to(self, folder: Path) -> None:
+    def move_to(self, *folders: Path) -> None:
         """Another file may have neighbours of the same names, so the earlier ones are forgotten."""
-        for name in [name for name in sys.modules if name.partition(".")[0] in self.found]:
+        found = {name for name, module in list(sys.modules.items()) if self._is_neighbour(module)}
+        for name in [name for name in sys.modules if name.partition(".")[0] in found]:
             del sys.modules[name]
-        self.folder, self.found = folder, set()
-        importlib.machinery.PathFinder.invalidate_caches()
-        if self not in sys.meta_path:
-            sys.meta_path.append(self)
+        sys.path[:] = [place for place in sys.path if place not in map(str, self.added)]
+        self.added = [folder for folder in folders if str(folder) not in sys.path]
+        sys.path += map(str, self.added)
+        importlib.invalidate_caches()
 
-    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        spec = None if path else importlib.machinery.PathFinder.find_spec(name, [str(self.folder)])
-        if spec:
-            self.found.add(name)
-        return spec
+    def _is_neighbour(self, module: types.ModuleType) -> bool:
+        if not (self.added and (spec := getattr(module, "__spec__", None))) or "." in spec.name:
+            return False
+        places = spec.submodule_search_locations or [spec.origin or ""]
+        return any(Path(place).parent in self.added for place in places)
 
 
 NEIGHBOURS = Neighbours()
@@ -130,10 +129,19 @@ def _installed_class(target: str) -> Factory:
     return factory
 
 
+def _stand_in(name: str, path: Path) -> Path:
+    """A new process, as multiprocessing starts one, finds the file's functions by importing this."""
+    file = writable(folder_for(str(path), [])) / f"{name}.py"
+    if not file.exists():
+        text = f"__file__ = {str(path)!r}\nexec(compile(open(__file__, 'rb').read(), __file__, 'exec'))\n"
+        write_atomically(file, text.encode())
+    return file
+
+
 @cache
 def _class_in_file(path: Path, source_hash: str) -> Factory:
-    NEIGHBOURS.move_to(path.parent)
     module = types.ModuleType(f"mlpbench_file_{source_hash[:12]}")
+    NEIGHBOURS.move_to(path.parent, _stand_in(module.__name__, path).parent)
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
     # No __pycache__ is to appear beside the user's files.

@@ -5,12 +5,13 @@ import os
 import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar, Self
 
 from mlpbench.errors import Unavailable
 from mlpbench.impls.protocol import Factory
+from mlpbench.toolchains.accepts import NO_LIMITS, Accepts
 from mlpbench.toolchains.tools import version_of
 from mlpbench.workers.sandbox import Sandbox
 
@@ -32,6 +33,8 @@ class Program:
     binary: Path | None = None
     assembly: Path | None = None
     sandbox: Sandbox | None = None  # in which it was built, and must run
+    accepts: Accepts = NO_LIMITS
+    differs: str = ""
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,8 @@ class Recipe(ABC):
     built_in: bool = False
     folder: str | None = None  # that holds its impl.toml, if it has one
     sandbox: Sandbox | None = None  # for code that is not trusted
+    accepts: Accepts = NO_LIMITS
+    differs: str = ""  # how its arithmetic is not the network's, on purpose
 
     preload: ClassVar[None] = None  # a build imports nothing
     language: ClassVar[str]
@@ -110,13 +115,18 @@ class Recipe(ABC):
         return ""
 
     def build_if_available(self, dtype: str) -> Program:
+        self.accepts.require(dtype=dtype)
         if reason := self.why_unavailable():
             raise Unavailable(reason)
         return self.build(dtype)
 
+    def declared(self, program: Program) -> Program:
+        """With what the recipe says about it. A build in a sandbox has no say in that."""
+        return replace(program, sandbox=self.sandbox, accepts=self.accepts, differs=self.differs)
+
     def load(self, dtype: str) -> Factory:
         """Build and load in this process."""
-        return self.build_if_available(dtype).load()
+        return self.accepts.guarding(self.build_if_available(dtype).load())
 
 
 def hash_of(files: Iterable[Path]) -> str:

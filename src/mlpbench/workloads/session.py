@@ -92,6 +92,14 @@ class Session:
             return
         for order, rate in self.calls:
             self.train(order, rate)
+        self.read_params()
+
+    @calls_the_implementation
+    def train_further(self, order: Array | None, rate: float) -> None:
+        self.train(order, rate)
+
+    @calls_the_implementation
+    def read_params(self) -> None:
         params = self.impl.get_params()
         check_shapes(self.job.net, params)
         self.trained = [np.asarray(array) for _, _, array in tensors(params)]
@@ -112,14 +120,18 @@ class Session:
 
     @calls_the_implementation
     def outputs_now(self) -> Array:
-        """For the job's rows, from whatever the parameters have become."""
-        outputs = np.full((len(self.x), self.job.net.sizes[-1]), np.nan, self.job.net.dtype)
-        predict = self.impl.prepare_predict(self.x, outputs)
-        _require_function(predict, "prepare_predict", "predict()")
-        predict()
+        """For the rows of a training job, from whatever the parameters have become."""
+        if not hasattr(self, "predict"):
+            # The rows go in reverse, so that it shows if predicting and training mix up their inputs.
+            self.reversed_x = self.x[::-1].copy()
+            self.reversed_outputs = np.empty_like(self.y)
+            self.predict = self.impl.prepare_predict(self.reversed_x, self.reversed_outputs)
+            _require_function(self.predict, "prepare_predict", "predict()")
+        self.reversed_outputs.fill(np.nan)
+        self.predict()
         if self.fetch:
             self.fetch()
-        return outputs.copy()
+        return self.reversed_outputs[::-1].copy()
 
     def _set_params(self, params: Params) -> None:
         began = perf_counter()
@@ -131,6 +143,8 @@ class Session:
         pairs = [(self.x, job.rows.inputs(job.net.dtype))]
         if self.calls:
             pairs.append((self.y, job.rows.targets(job.net)))
+        if hasattr(self, "reversed_x"):
+            pairs.append((self.reversed_x[::-1], self.x))
         orders = zip(self.calls, job.calls, strict=True)
         pairs += [(ours, given) for (ours, _), (given, _) in orders if ours is not None and given is not None]
         return all(np.array_equal(ours, given) for ours, given in pairs)

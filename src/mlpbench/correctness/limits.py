@@ -1,0 +1,44 @@
+"""Whether a workload keeps within a program's declared limits, and which limits it has not declared."""
+
+from mlpbench.correctness.cases import cases_of
+from mlpbench.correctness.check import Checker
+from mlpbench.errors import Failure, Unsupported
+from mlpbench.toolchains.accepts import NO_LIMITS, Accepts, kind_of_inputs, kind_of_targets
+from mlpbench.toolchains.recipe import Program
+from mlpbench.workloads.job import Work
+
+
+def traits_of(work: Work) -> dict[str, object]:
+    """By the keys of [accepts]. A forward pass has only inputs."""
+    traits: dict[str, object] = {"inputs": kind_of_inputs(work.rows.values)}
+    if training := work.workload.training:
+        traits["targets"] = kind_of_targets(work.rows.targets(work.workload.network))
+        traits["learning_rate"] = training.learning_rate if training.rate_decay == 1 else None
+        traits["batch_size"] = training.batch_size
+    return traits
+
+
+def refuse_beyond_limits(accepts: Accepts, work: Work) -> None:
+    try:
+        if accepts != NO_LIMITS:
+            accepts.require(**traits_of(work))
+    except Unsupported as reason:
+        raise Failure("unsupported", str(reason)) from None
+
+
+def undeclared_limits(program: Program, work: Work, checker: Checker) -> Accepts | None:
+    """Limits that the workload keeps to and within which the program passes, with none to spare."""
+
+    def limited(traits: dict[str, object]) -> Accepts:
+        return Accepts(**vars(program.accepts) | traits)  # type: ignore[arg-type]
+
+    def passes(traits: dict[str, object]) -> bool:
+        return bool(traits) and checker.passes(program, cases_of(work.workload, limited(traits)))
+
+    needed = {key: value for key, value in traits_of(work).items() if value != getattr(program.accepts, key)}
+    if not passes(needed):
+        return None
+    for key in reversed(list(needed)):
+        if passes(fewer := {other: value for other, value in needed.items() if other != key}):
+            needed = fewer
+    return limited(needed)
