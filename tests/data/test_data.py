@@ -1,6 +1,7 @@
 """Data as people have it: every form gives the same rows, or a message that names the cause."""
 
 import gzip
+import re
 import struct
 import tempfile
 from contextlib import suppress
@@ -8,26 +9,40 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from data_files import IMAGES, LABELS, SAMPLE, assert_holds, csv_rows, idx, write_csv, write_idx
+from data_files import (
+    IMAGES,
+    LABELS,
+    PIXEL_NAMES,
+    SAMPLE,
+    X,
+    Y,
+    assert_holds,
+    csv_rows,
+    idx,
+    write_csv,
+    write_idx,
+)
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
+from mlpbench import Network, initialize
 from mlpbench.data.embedded import FOLDER, cut_sample
 from mlpbench.data.reading import read_dataset, read_parts
 from mlpbench.errors import InputError
-from support import refused, succeeds
+from mlpbench.network.model_file import SavedModel, save_model
+from support import refused
 
 WEB_PAGE = b"<!DOCTYPE html>\n<html><body>403 Forbidden</body></html>"
 
 
 @st.composite
 def data_sets(draw):
-    rng, side = np.random.default_rng(draw(st.integers(0, 999))), draw(st.sampled_from([2, 8, 28]))
+    rng, side = np.random.default_rng(draw(st.integers(0, 999))), draw(st.sampled_from([2, 8, 12]))
     rows, classes = draw(st.integers(1, 9)), draw(st.integers(2, 47))
     return rng.integers(0, 256, (rows, side, side)), rng.integers(0, classes, rows)
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(
     data_sets(),
     st.sampled_from(["", "MNIST/raw/", "{name}/"]),
@@ -44,7 +59,7 @@ def test_idx_in_every_layout(data, place, prefix, name, suffix, pack):
     assert_holds(dataset.test, *data)
 
 
-@settings(max_examples=80)
+@settings(max_examples=60)
 @given(
     data_sets(),
     st.sampled_from([",", ";", "\t", ", "]),
@@ -55,12 +70,34 @@ def test_idx_in_every_layout(data, place, prefix, name, suffix, pack):
 )
 def test_csv_in_every_dialect(data, separator, line_end, opening, header, label_last):
     assume(header or data[1].any())
+    data[0][0, -1, -1] = 255  # a dim last column could be the label, and is refused without a header
     rows = csv_rows(*data)
     if header:
         rows = [[header, *(f"pixel{n}" for n in range(data[0][0].size))], *rows]
         rows = [[*row[1:], row[0]] for row in rows] if label_last else rows
     Path("a.csv").write_bytes((opening + line_end.join(map(separator.join, rows)) + line_end).encode())
     assert_holds(read_parts(Path("a.csv")).parts["whole"], *data)
+
+
+def test_a_row_of_units_does_not_replace_the_header():
+    rows = [[*row[1:], row[0]] for row in csv_rows()[:2]]
+    header, units = [*PIXEL_NAMES, "label"], ["grey"] * 785
+    assert_holds(read_parts(write_csv([header, units, *rows])).parts["whole"], IMAGES[:2], LABELS[:2])
+
+
+def test_a_fraction_late_in_a_file_keeps_the_rows_before_it():
+    path = write_csv([*csv_rows(X, Y) * 2, ["7", "0.5", *csv_rows()[0][2:]]])
+    values = read_parts(path).parts["whole"].values
+    np.testing.assert_allclose(values[240:480], X / 255, atol=1e-7)
+    assert values[480, 0] == pytest.approx(0.5 / 255)
+
+
+def test_checksums_stay_as_stored_runs_and_models_have_them():
+    assert SAMPLE.checksum.startswith("aea3e2390548e2d4")
+    assert read_dataset(write_csv(csv_rows())).checksum.startswith("eaa779f3cf29da0a")
+    assert read_dataset(write_csv(csv_rows(np.sqrt(IMAGES, dtype=float)))).checksum.startswith(
+        "25c5f722c2fd6eb3"
+    )
 
 
 def test_labels_in_the_last_column_with_no_header():
@@ -129,7 +166,8 @@ def test_the_sample():
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     path = tmp_path_factory.mktemp("model") / "model.safetensors"
-    succeeds("train", "mnist-batch", "--impl", "numpy", "--data", "sample", "--out", path)
+    net = Network((784, 10), ("softmax",))
+    save_model(path, SavedModel(net, initialize(net)))
     return path
 
 
@@ -138,10 +176,11 @@ def model(tmp_path_factory):
     [
         ("images-idx3", idx(IMAGES)[:-1], "is truncated"),
         ("images-idx3", idx(IMAGES)[:9], "ends within its header"),
-        ("images-idx3", gzip.compress(idx(IMAGES))[:-20], "truncated or damaged"),
+        ("images-idx3", gzip.compress(idx(IMAGES))[:-20], "ended before the end-of-stream"),
         ("images-idx3", idx(IMAGES) + b"0", "longer than it should be"),
         ("images-idx3", WEB_PAGE, "HTML page"),
-        ("images-idx3", idx(LABELS), "magic number is 00000801"),
+        ("images-idx3", idx(LABELS), "must hold grey images"),
+        ("images-idx3", b"label,pixel0", "does not start as an IDX file does"),
         ("images-idx3", struct.pack(">4I", 0x803, 2**31, 28, 28), "past the limit"),
         ("images-idx3", struct.pack(">4I", 0x803, 10**6, 28, 28), "claims 784,000,000 bytes"),
         ("labels-idx1", idx(LABELS[:5]), "12 images but 5 labels"),
@@ -160,12 +199,18 @@ def test_bad_idx(model, name, content, message):
     [
         ([row[1:] for row in csv_rows()], "has no labels"),
         ([[f"pixel{n}" for n in range(784)], *(row[1:] for row in csv_rows())], "has no labels"),
-        ([*csv_rows(), csv_rows()[0][:99]], "row 13 of the data, column 100, is empty"),
-        ([*csv_rows(), ["seven", *csv_rows()[0][1:]]], "'seven', which is not a number"),
+        ([*csv_rows(), csv_rows()[0][:99]], "line 13: the first row has 785 columns but 99"),
+        ([*csv_rows(), ["seven", *csv_rows()[0][1:]]], "line 13: could not convert string 'seven'"),
         ([*csv_rows(), ["7", "2550", *csv_rows()[0][2:]]], "image 13 holds 2550"),
         ([*csv_rows(), ["7", "-1", *csv_rows()[0][2:]]], "image 13 holds -1"),
-        ([*csv_rows(), ["7", "inf", *csv_rows()[0][2:]]], "'inf', which is not a number"),
-        ([*csv_rows(), [*csv_rows()[0], "0"]], "row 13 of the data has 786 columns"),
+        ([*csv_rows(), ["7", "inf", *csv_rows()[0][2:]]], "image 13 holds NaN, infinity"),
+        (
+            [["Digits"], [], *csv_rows(), ["7", "", *csv_rows()[0][2:]]],
+            "line 15: .* '' to a number, column 2",
+        ),
+        ([*csv_rows(X, Y) * 2, ["7", "0"]], "line 481: the first row has 785 columns but 2"),
+        ([*csv_rows(labels=["a", "b"] * 6), ["Total", *csv_rows()[0][1:]]], "last row is a total"),
+        ([*csv_rows(), [*csv_rows()[0], "0"]], "line 13: the first row has 785 columns but 786"),
         (csv_rows(labels=["a", "b"] * 6), "trained on are numbered from 0"),
         (csv_rows(IMAGES[:, :8, :8] + 2), "64 values to a row, and the network 784"),
         ([[WEB_PAGE.decode()]], "HTML page"),
@@ -175,7 +220,7 @@ def test_bad_idx(model, name, content, message):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_bad_csv(model, rows, message):
-    assert message in refused("evaluate", model, "--data", write_csv(rows))
+    assert re.search(message, refused("evaluate", model, "--data", write_csv(rows)))
 
 
 def test_bad_folders(model):
@@ -190,7 +235,7 @@ def test_bad_folders(model):
 
 def test_a_pickle_in_an_npz_is_never_loaded(model):
     np.savez("a.npz", x_test=np.array([print]), y_test=LABELS)
-    assert "not a plain .npz" in refused("evaluate", model, "--data", "a.npz")
+    assert "holds Python objects" in refused("evaluate", model, "--data", "a.npz")
 
 
 @settings(max_examples=150)

@@ -84,13 +84,8 @@ def test_an_array_with_its_labels_in_a_column():
     assert_both_parts()
 
 
-@pytest.mark.parametrize(
-    "arrays",
-    [{"data": ROWS, "images": IMAGES, "target": LABELS}, {"data": ROWS.T, "label": LABELS[None]}],
-    ids=["scikit-learn", "MATLAB"],
-)
-def test_arrays_as_other_programs_keep_them(arrays):
-    np.savez("a.npz", **arrays)
+def test_arrays_as_scikit_learn_keeps_them():
+    np.savez("a.npz", data=ROWS, images=IMAGES, target=LABELS)
     assert_holds(read_parts(Path()).parts["whole"])
 
 
@@ -122,6 +117,8 @@ def test_other_files_are_passed_over():
     write_csv([["index", "codepoint", "char"], ["0", "U+304A", "お"]], "classmap.csv")
     write_csv([["epoch", "loss", "accuracy"], ["1", "0.5", "0.8"], ["2", "0.3", "0.9"]], "training_log.csv")
     np.save("mean.npy", IMAGES.mean(axis=0))
+    np.save("predictions.npy", np.full((12, 10), 0.1))
+    np.save("classes.npy", np.array(["a", "b"], object))
     np.savez("weights.npz", w1=np.ones((784, 9)), w2=np.ones((9, 10)))
     for name in ("README.txt", "._train.csv", "empty.csv"):
         Path(name).touch()
@@ -137,7 +134,7 @@ def test_gzipped_csv():
 def test_a_damaged_file_is_not_passed_over():
     write_csv(csv_rows(), "train.csv")
     write_csv([*csv_rows(), ["7", "0"]], "test.csv")
-    assert "test.csv: row 13" in fault_in(".")
+    assert "test.csv, line 13" in fault_in(".")
 
 
 def test_two_sets_are_not_chosen_between():
@@ -151,9 +148,10 @@ def test_two_sets_are_not_chosen_between():
     [
         (IMAGES, LABELS[:5], "12 images but 5 labels"),
         (np.stack([IMAGES] * 3, axis=-1), LABELS, "must hold grey images"),
+        (ROWS.T, LABELS, "784 images but 12 labels"),
         (IMAGES, None, "no file of labels"),
     ],
-    ids=["counts", "colour", "alone"],
+    ids=["counts", "colour", "by columns", "alone"],
 )
 def test_bad_arrays(images, labels, message):
     np.save("images.npy", images)

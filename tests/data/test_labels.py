@@ -75,7 +75,8 @@ def test_other_labels_are_numbered_in_sorted_order(labels, header):
 
 
 def test_large_codes_do_not_each_get_an_output():
-    assert_holds(whole(write_columns(Y + 2000, X)), X, Y)
+    for arrays in ((Y + 2000, X), (X, Y + 2000)):
+        assert_holds(whole(write_columns(*arrays)), X, Y)
 
 
 @pytest.mark.parametrize("spell", [str.upper, "{}.".format, str.title])
@@ -124,6 +125,7 @@ def with_slip(labels, slip):
         ((X, with_slip(ONE_HOT, 0)), "row 7 does not mark exactly one class"),
         ((WORDS[Y], X, WORDS[Y]), "2 columns that could be the label"),
         ((Y, Y[:, None].repeat(63, axis=1)[::-1], Y), "could be first or last"),
+        ((Y, X[:, :-1], Y[::-1] + 5), "could be first or last"),
         ((X[:, :700], ONE_HOT), "one-hot, but could take from 10"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

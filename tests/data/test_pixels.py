@@ -40,7 +40,7 @@ def test_black_and_white(dtype):
 
 def test_test_rows_take_the_scale_of_the_training_rows():
     dataset = read_dataset(write_npz(X // 16, X // 32))
-    assert dataset.test.inputs("float32") == pytest.approx(X // 32 / 15)
+    np.testing.assert_allclose(dataset.test.inputs("float32"), X // 32 / 15, rtol=1e-6)
 
 
 def test_test_rows_that_are_plainly_on_another_scale_keep_it():
@@ -54,7 +54,7 @@ def test_a_few_far_off_pixels_are_refused_until_the_scale_is_stated():
     pixels[4, 0] = 99
     assert "image 5 holds 99" in fault_in(write_npz(pixels, pixels))
     dataset = read_dataset(Path("a.npz"), scale=Scale(0, 15))
-    assert dataset.train.inputs("float32") == pytest.approx(pixels / 15)
+    np.testing.assert_allclose(dataset.train.inputs("float32"), pixels / 15, rtol=1e-6)
     assert "run from 0 to 99, which is beyond that scale" in str(dataset)
 
 
@@ -72,17 +72,17 @@ def test_a_bad_scale(scale, message):
     assert message in refused("train", "mnist-batch", "--data", write_npz(X, X), "--scale", scale)
 
 
-def test_reading_a_csv_takes_little_more_memory_than_its_arrays(monkeypatch):
-    for module in ("blocks", "table"):  # smaller blocks let a small file stand for a large one
-        monkeypatch.setattr(f"mlpbench.data.{module}.BLOCK_VALUES", 2**14)
-    path = write_csv(csv_rows(X, Y) * 20)
+@pytest.mark.parametrize("form", ["{}", "{}.0"])
+def test_reading_a_csv_takes_little_more_memory_than_its_arrays(monkeypatch, form):
+    monkeypatch.setattr("mlpbench.data.blocks.BLOCK_VALUES", 2**13)  # so a small file stands for a large one
+    path = write_csv(csv_rows(X, Y, form) * 10)
     tracemalloc.start()
     try:
         read_dataset(path)
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert peak < 1.5 * 20 * X.nbytes
+    assert peak < 1.5 * 10 * X.nbytes
 
 
 def test_running_out_of_memory_is_called_that():

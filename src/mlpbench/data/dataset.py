@@ -13,7 +13,6 @@ from mlpbench.network.encoding import Encoding
 from mlpbench.network.formulas import classes, targets_for
 from mlpbench.network.spec import Array, Network
 
-MAX_VALUES = 2**30  # pixels in one file
 HELD_OUT_SHARE, HELD_OUT_SEED = 0.1, 0
 
 

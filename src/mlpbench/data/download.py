@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from rich.console import Console
-from rich.progress import DownloadColumn, Progress
 
 from mlpbench.data.dataset import Dataset
 from mlpbench.data.known import FILE_NAMES, PUBLISHED, Published
@@ -57,40 +56,21 @@ def _fetch(mirrors: tuple[str, ...], file_name: str, checksum: str, folder: Path
     import pooch
 
     pooch.get_logger().setLevel("WARNING")
+    downloader = pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS)
     failures = []
     for mirror in mirrors:
-        with Progress(
-            *Progress.get_default_columns(), DownloadColumn(), console=Console(stderr=True), transient=True
-        ) as bars:
-            downloader = pooch.HTTPDownloader(progressbar=_Bar(bars, file_name), timeout=TIMEOUT_SECONDS)
-            try:
+        try:
+            with Console(stderr=True).status(f"Downloading {file_name}"):
                 pooch.retrieve(
                     mirror + file_name, f"sha256:{checksum}", file_name, folder, downloader=downloader
                 )
-            except ValueError:
-                failures.append(f"{mirror}: wrong checksum")
-            except OSError as error:
-                if error.errno:  # the disk's fault, not the mirror's
-                    raise
-                status = getattr(getattr(error, "response", None), "status_code", None)
-                failures.append(f"{mirror}: {f'status {status}' if status else 'no connection'}")
-            else:
-                return []
+        except ValueError:
+            failures.append(f"{mirror}: wrong checksum")
+        except OSError as error:
+            if error.errno:  # the disk's fault, not the mirror's
+                raise
+            status = getattr(getattr(error, "response", None), "status_code", None)
+            failures.append(f"{mirror}: {f'status {status}' if status else 'no connection'}")
+        else:
+            return []
     return failures
-
-
-class _Bar:
-    """A rich progress bar, with the methods of tqdm's that pooch calls."""
-
-    def __init__(self, bars: Progress, title: str) -> None:
-        self.bars, self.task = bars, bars.add_task(title, total=None)
-        self.total = 0
-
-    def update(self, size: int) -> None:
-        self.bars.update(self.task, advance=size, total=self.total or None)
-
-    def reset(self) -> None:
-        self.bars.reset(self.task)
-
-    def close(self) -> None:
-        self.bars.stop_task(self.task)

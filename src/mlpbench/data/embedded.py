@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mlpbench.data.dataset import Dataset
 from mlpbench.data.download import read_published
-from mlpbench.data.idx import idx_bytes
+from mlpbench.data.idx import idx_header
 from mlpbench.data.known import FILE_NAMES
 from mlpbench.data.reading import read_dataset
 
@@ -22,7 +22,8 @@ def cut_sample(folder: Path) -> None:
     mnist = read_published("mnist")
     for part, split in (("train", mnist.train[:TRAINING_ROWS]), ("test", mnist.test[:TEST_ROWS])):
         for kind, array in (("images", split.values.reshape(-1, 28, 28)), ("labels", split.answers)):
-            (folder / FILE_NAMES[part, kind]).write_bytes(gzip.compress(idx_bytes(array), mtime=0))
+            content = idx_header(array) + array.astype("u1").tobytes()
+            (folder / FILE_NAMES[part, kind]).write_bytes(gzip.compress(content, mtime=0))
 
 
 if __name__ == "__main__":

@@ -7,12 +7,6 @@ from mlpbench.data.labels import plain_labels
 from mlpbench.errors import InputError
 from mlpbench.network.spec import Array
 
-SMALLEST_IMAGE = 4 * 4  # a narrower table is a log, a list of classes or a submission
-
-
-class NotData(InputError):
-    """A sound file that holds no labelled images. Beside one that does, it is passed over."""
-
 
 @dataclass(frozen=True, eq=False)
 class Images:
@@ -30,11 +24,8 @@ def labelled_images(source: str, images: Array, labels: Array, *notes: str) -> I
         images = images[..., 0] if images.shape[3] == 1 else images[:, 0]
     if images.ndim not in (2, 3) or images.dtype.kind not in "biuf":
         raise InputError(f"{source} must hold grey images, not {images.dtype} of shape {images.shape}")
-    # MATLAB keeps labels in a row, and often an image in each column.
     if labels.ndim == 2 and len(labels) == 1 < len(images):
         labels = labels[0]
-    if images.ndim == 2 and labels.shape == images.shape[1:] != images.shape[:1]:
-        images, notes = images.T, (*notes, "took each column for an image")
     if labels.ndim == 2 and labels.shape[1] > 1:
         notes += ("the labels are one-hot",)
     labels = plain_labels(source, labels)

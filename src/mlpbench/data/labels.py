@@ -15,7 +15,6 @@ CODES_FROM, FEW_IN_USE = 256, 0.1
 WELL_FILLED = 5  # beside classes of this many rows, a far-off label on one row is a typing slip
 FEW_WORDS = 0.1  # among numbers, a smaller share of words is taken for typing slips
 MOST_LISTED = 12
-LABEL_NAMES = ("label", "labels", "class", "target", "digit", "y", "category", "letter", "character")
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 MISSING = ("", "NA", "N/A", "#N/A", "nan", "NaN", "NULL", "null", "None", "?")
 
@@ -64,6 +63,8 @@ def _from_text(source: str, labels: Array) -> Array:
     words = np.array([not NUMBER.fullmatch(text) for text in texts], bool)[places]
     if not words.any():
         return np.asarray(np.array([float(text.replace(",", ".")) for text in texts])[places])
+    if labels[-1].lower() == "total" and (places == places[-1]).sum() == 1:
+        raise InputError(f"{source}: its last row is a total, and no image. Remove that row.")
     if words.mean() < FEW_WORDS:
         raise InputError(
             f"{source}: row {words.argmax() + 1:,} has the label {str(labels[words][0])!r}, "

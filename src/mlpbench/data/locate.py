@@ -8,17 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
-from mlpbench.data.images import SMALLEST_IMAGE, NotData
-from mlpbench.data.names import WHOLE, format_of, kind_in, part_of, set_of
+from mlpbench.data.csv_file import layout_of
+from mlpbench.data.names import WHOLE, format_of, holds_labels, kind_in, part_of, set_of
+from mlpbench.data.opening import NotData
 from mlpbench.data.sets import FileSet, read_set
-from mlpbench.data.table import layout_of
+from mlpbench.data.table import SMALLEST_IMAGE
 from mlpbench.errors import InputError
 
 MAX_DEPTH = 3  # of folders: enough for data/MNIST/raw/
 MAX_FILES = 20_000
 TEXT_ENDINGS = (".txt", ".data", ".tra", ".tes")  # read as CSV, but only when the file itself is given
-# Files with these endings are often a conversion of the set beside them, so they count only if there is none.
-LAST_RESORT = (".npy", ".parquet", ".csv.gz", ".tsv.gz")
 MOST_FAULTS_SHOWN = 5
 
 
@@ -33,7 +32,7 @@ def find_set(path: Path) -> FileSet:
             "and no .npz, .npy, .csv or .parquet"
         )
     wide = [files for files in sets if not all(map(_is_narrow_table, files))]
-    found, used = _the_only_set(path, sorted(wide or sets, key=_is_last_resort))
+    found, used = _the_only_set(path, wide or sets)
     found.passed_over += [str(file.relative_to(path)) for files in sets if files != used for file in files]
     return found
 
@@ -50,37 +49,29 @@ def _grouped(files: Iterable[Path]) -> list[list[Path]]:
         sets[set_of(file)].append(file)
     for folder, _, name in list(sets):
         arrays, tables = (sets.get((folder, form, name), []) for form in ("numpy", "csv"))
-        if arrays and tables and all(map(_holds_labels, tables)) and not any(map(_holds_labels, arrays)):
+        if arrays and tables and all(map(holds_labels, tables)) and not any(map(holds_labels, arrays)):
             arrays += sets.pop((folder, "csv", name))
     return list(sets.values())
 
 
-def _holds_labels(file: Path) -> bool:
-    return kind_in(file.name) == "labels"
-
-
 def _set_with(file: Path) -> FileSet:
     """Where images and labels lie apart, one file stands for its set."""
-    if format_of(file) == "idx":
-        return read_set([other for other in _walk(set_of(file)[0]) if set_of(other) == set_of(file)])
     if not format_of(file) and file.suffix.lower() not in TEXT_ENDINGS:
         raise InputError(
             f"{file} is not named like IDX, .npz, .npy, .csv or .parquet data. "
             "If it is an archive, unpack it."
         )
     folder = set_of(file)[0]
+    if format_of(file) == "idx":
+        return read_set([other for other in _walk(folder) if set_of(other) == set_of(file)])
     nearby = sorted(folder.glob("[!.]*" if folder == file.parent else "*/[!.]*"))
     files = next((files for files in _grouped(nearby) if file in files), [])
-    if set(map(_holds_labels, files)) != {True, False}:
+    if set(map(holds_labels, files)) != {True, False}:
         return read_set([file])
     if not kind_in(file.name):  # train.csv may well have its labels inside, whatever lies beside it
         with suppress(NotData):
             return read_set([file])
     return read_set(files)
-
-
-def _is_last_resort(files: list[Path]) -> bool:
-    return all(file.name.lower().endswith(LAST_RESORT) for file in files)
 
 
 def _is_narrow_table(file: Path) -> bool:
@@ -91,12 +82,10 @@ def _is_narrow_table(file: Path) -> bool:
 
 
 def _the_only_set(folder: Path, candidates: list[list[Path]]) -> tuple[FileSet, list[Path]]:
-    """With its files. An equal copy in the same folder is no second set."""
+    """With its files. An equal copy is no second set."""
     chosen, chosen_files = None, list[Path]()
     faults: list[tuple[InputError, list[Path]]] = []
     for files in candidates:
-        if chosen and _is_last_resort(files) and not _is_last_resort(chosen_files):
-            break
         try:
             found = read_set(files)
         except InputError as fault:

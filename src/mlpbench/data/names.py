@@ -34,6 +34,10 @@ def kind_in(name: str) -> str | None:
     return max(found)[1] if found else None
 
 
+def holds_labels(file: Path) -> bool:
+    return kind_in(file.name) == "labels"
+
+
 def rest_of(name: str) -> str:
     """What the files of one set have in common."""
     name = name.lower()

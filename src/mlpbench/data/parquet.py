@@ -1,7 +1,6 @@
 """Parquet as Hugging Face writes it: a column of encoded pictures, and a column of labels."""
 
 import io
-import math
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,12 +9,10 @@ from typing import Any
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
-from mlpbench.data.columns import ROW_NAMES, named_labels, pixel_order
-from mlpbench.data.dataset import MAX_VALUES
-from mlpbench.data.idx import refuse_web_page
-from mlpbench.data.images import Images, NotData, labelled_images
-from mlpbench.data.labels import LABEL_NAMES
+from mlpbench.data.images import Images, labelled_images
 from mlpbench.data.names import ENDINGS
+from mlpbench.data.opening import NotData, opened, refuse_oversized
+from mlpbench.data.table import LABEL_NAMES, ROW_NAMES, named_labels, pixel_order
 from mlpbench.errors import InputError
 from mlpbench.network.spec import Array
 
@@ -29,14 +26,7 @@ except ImportError:
 
 BATCH_ROWS = 1024
 UNLABELLED = -1  # Hugging Face's label for a row whose class is withheld
-UNREADABLE = (
-    OSError,
-    SyntaxError,
-    TypeError,
-    ValueError,
-    Image.DecompressionBombError,
-    Image.DecompressionBombWarning,
-)
+TOO_LARGE = (Image.DecompressionBombError, Image.DecompressionBombWarning)
 
 
 def read_parquet(shards: list[Path]) -> Images:
@@ -45,30 +35,23 @@ def read_parquet(shards: list[Path]) -> Images:
     expected = int(ending["shards"] or 1) if ending else 1
     if 1 < len(shards) < expected:
         raise InputError(f"{shards[0]} is one of {expected} shards, and only {len(shards)} are there")
-    parts = [_read_shard(shard) for shard in shards]
-    if len({images.shape[1:] for images, _, _ in parts}) > 1:
-        raise InputError(f"{shards[0]} and the shards beside it hold images of different sizes")
-    images, labels, notes = zip(*parts, strict=True)
-    remarks = dict.fromkeys(note for some in notes for note in some)
-    if len(shards) < expected:
-        remarks[f"read only 1 of {expected} shards"] = None
-    pixels = images[0] if len(images) == 1 else np.concatenate(images)
-    return labelled_images(str(shards[0]), pixels, np.concatenate(labels), *remarks)
-
-
-def _read_shard(path: Path) -> tuple[Array, Array, list[str]]:
-    with path.open("rb") as raw:
-        refuse_web_page(path, raw.peek(16))
-        try:
-            file = pq.ParquetFile(raw)
-            label, columns = _columns(path, file.schema_arrow)
-            notes: list[str] = []
-            images = _stacked(path, _images(path, file, columns, notes), file.metadata.num_rows)
-            return images, _labels(path, file.read([label]).column(0)), notes
-        except MemoryError:  # Arrow's own kind of it is an ArrowException too
-            raise
-        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-            raise InputError(f"{path} is truncated, damaged or not a Parquet file: {error}") from error
+    notes = {f"read only 1 of {expected} shards"} if len(shards) < expected else set()
+    labels = np.concatenate([_labels(shard) for shard in shards])
+    stack, row = None, 0
+    for shard in shards:
+        for image in _images(shard, notes):
+            if stack is None:
+                refuse_oversized(shard, len(labels) * image.size, "pixels")
+                stack = np.empty((len(labels), *image.shape), image.dtype)
+            if image.shape != stack.shape[1:] or not np.can_cast(image.dtype, stack.dtype):
+                raise InputError(
+                    f"{shard}: image {row + 1:,} is {image.dtype} of shape {image.shape}, "
+                    f"and the first is {stack.dtype} of shape {stack.shape[1:]}. All must be alike."
+                )
+            stack[row] = image
+            row += 1
+    assert stack is not None  # there are labels, so there are rows
+    return labelled_images(str(shards[0]), stack, labels, *sorted(notes))
 
 
 def _columns(path: Path, schema: Any) -> tuple[str, list[str]]:
@@ -92,36 +75,39 @@ def _columns(path: Path, schema: Any) -> tuple[str, list[str]]:
     return labels[0], whole or [pixels[place] for place in pixel_order(pixels)]
 
 
-def _labels(path: Path, column: Any) -> Array:
-    values = column.to_pylist()
-    if all(value in (None, UNLABELLED) for value in values):
-        raise NotData(f"{path} has no labels: they are all withheld")
-    if None in values:
-        raise InputError(f"{path}: row {values.index(None) + 1:,} has no label")
-    if UNLABELLED in values and 0 in values:  # -1 and 1 alone are two classes
-        raise InputError(f"{path}: row {values.index(UNLABELLED) + 1:,} has the label -1, which means none")
-    try:
+def _labels(path: Path) -> Array:
+    with opened(path) as raw:
+        file = pq.ParquetFile(raw)
+        values = file.read([_columns(path, file.schema_arrow)[0]]).column(0).to_pylist()
+        if all(value in (None, UNLABELLED) for value in values):
+            raise NotData(f"{path} has no labels: they are all withheld")
+        if None in values:
+            raise InputError(f"{path}: row {values.index(None) + 1:,} has no label")
+        if UNLABELLED in values and 0 in values:  # -1 and 1 alone are two classes
+            raise InputError(
+                f"{path}: row {values.index(UNLABELLED) + 1:,} has the label -1, which means none"
+            )
         return np.array(values)
-    except ValueError as error:
-        raise InputError(f"{path}: its rows have different numbers of labels") from error
 
 
-def _images(path: Path, file: Any, columns: list[str], notes: list[str]) -> Iterator[Array]:
-    row = 0
-    for batch in file.iter_batches(BATCH_ROWS, columns=columns):
-        if len(columns) > 1:
-            yield from np.column_stack([batch[name].to_numpy(zero_copy_only=False) for name in columns])
-            continue
-        for cell in batch[0].to_pylist():
-            row += 1
-            try:
-                yield _decoded(cell, notes)
-            except UNREADABLE as error:
-                cause = "it is no picture" if isinstance(error, UnidentifiedImageError) else error
-                raise InputError(f"{path}: the image of row {row:,} cannot be read: {cause}") from error
+def _images(path: Path, notes: set[str]) -> Iterator[Array]:
+    with opened(path) as raw:
+        file, row = pq.ParquetFile(raw), 0
+        _, columns = _columns(path, file.schema_arrow)
+        for batch in file.iter_batches(BATCH_ROWS, columns=columns):
+            if len(columns) > 1:
+                yield from np.column_stack([batch[name].to_numpy(zero_copy_only=False) for name in columns])
+                continue
+            for cell in batch[0].to_pylist():
+                row += 1
+                try:
+                    yield _decoded(cell, notes)
+                except (OSError, SyntaxError, TypeError, ValueError, *TOO_LARGE) as error:
+                    cause = "it is no picture" if isinstance(error, UnidentifiedImageError) else error
+                    raise InputError(f"{path}: the image of row {row:,} cannot be read: {cause}") from error
 
 
-def _decoded(cell: object, notes: list[str]) -> Array:
+def _decoded(cell: object, notes: set[str]) -> Array:
     if isinstance(cell, list):
         return np.array(cell, np.float32)
     content = cell.get("bytes") if isinstance(cell, dict) else cell
@@ -133,24 +119,6 @@ def _decoded(cell: object, notes: list[str]) -> Array:
     ):
         if picture.mode in ("L", "F") or picture.mode.startswith("I"):
             return np.asarray(picture)
-        if picture.mode != "1" and not notes:
-            notes.append("turned colour pictures grey")
+        if picture.mode != "1":
+            notes.add("turned colour pictures grey")
         return np.asarray(picture.convert("L"))
-
-
-def _stacked(path: Path, images: Iterator[Array], rows: int) -> Array:
-    first = next(images, None)
-    if first is None:
-        raise NotData(f"{path} holds no images")
-    if (size := rows * math.prod(first.shape)) > MAX_VALUES:
-        raise InputError(f"{path} holds {size:,} pixels, past the limit of {MAX_VALUES:,}")
-    stack = np.empty((rows, *first.shape), first.dtype)
-    stack[0] = first
-    for row, image in enumerate(images, 1):
-        if image.shape != first.shape or not np.can_cast(image.dtype, first.dtype):
-            raise InputError(
-                f"{path}: the image of row {row + 1:,} is {image.dtype} of shape {image.shape}, "
-                f"and the first is {first.dtype} of shape {first.shape}. All must be alike."
-            )
-        stack[row] = image
-    return stack

@@ -1,230 +1,175 @@
-"""Reads a CSV file into one array of numbers, a few lines at a time."""
+"""Tells a table's labels from its pixels."""
 
-import csv
-import gzip
 import re
-import zlib
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import count, islice, pairwise
-from pathlib import Path
-from typing import TextIO
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
-from mlpbench.data.blocks import BLOCK_VALUES
-from mlpbench.data.columns import ROW_NAMES, Table, named_labels
-from mlpbench.data.dataset import MAX_VALUES
-from mlpbench.data.idx import refuse_web_page
-from mlpbench.data.images import NotData
-from mlpbench.data.labels import LABEL_NAMES, MISSING, NUMBER
+from mlpbench.data.blocks import packed
+from mlpbench.data.dataset import square
+from mlpbench.data.images import Images, labelled_images
+from mlpbench.data.labels import listed, one_hot_rows
+from mlpbench.data.opening import NotData
+from mlpbench.data.pixels import extent
 from mlpbench.errors import InputError
+from mlpbench.network.encoding import Scale
 from mlpbench.network.spec import Array
 
-MAX_BYTES = 2 * MAX_VALUES
-MAX_LINES_ABOVE_DATA = 100
-LONGEST_CHANCE_COUNT = 16  # a longer row that counts up is a header, and no image
-TRUTH = {"true": 1, "false": 0}  # as pandas writes one-hot columns
+LABEL_NAMES = ("label", "labels", "class", "target", "digit", "y", "category", "letter", "character")
+# Columns that only say which row this is.
+ROW_NAMES = ("", "id", "index", "unnamed: 0", "imageid", "image_id", "filename", "path", "__index_level_0__")
+MIN_ROWS_TO_TELL = 10  # a blank first pixel from a first column of labels that happen to be 0
+MIN_ROWS_COUNTED = 128  # a shorter column that counts up may be one label for each class
+MOST_ONE_HOT_COLUMNS, ROWS_SAMPLED = 256, 1000
+MOSTLY = 0.9
+SMALLEST_IMAGE = 4 * 4  # a narrower table is a log, a list of classes or a submission
+BRIGHT = 128  # a pixel often reaches this, and a label seldom does
 
 
-@dataclass(frozen=True)
-class Layout:
-    separator: str
-    lines_above: int
-    first_row: list[str]
-    header: list[str]  # in lower case; empty if there is none
+@dataclass(frozen=True, eq=False)
+class Table:
+    """An array as a file holds it. Only a CSV file has a header and texts."""
 
+    source: str  # for messages
+    values: Array  # a column of text holds zeros
+    header: list[str] = field(default_factory=list)
+    texts: dict[int, list[str]] = field(default_factory=dict)  # the cells of each column of text
 
-def layout_of(path: Path, only_labels: bool = False) -> Layout:
-    if (size := path.stat().st_size) > MAX_BYTES:
-        raise InputError(f"{path} has {size:,} bytes, past the limit of {MAX_BYTES:,}")
-    with _opened(path) as file:
-        lines = list(islice(file, MAX_LINES_ABOVE_DATA))
-    refuse_web_page(path, "".join(lines)[:64].encode())
-    separator = _separator(lines)
-    header: list[str] = []
-    for number, line in enumerate(lines):
-        try:
-            cells = _cells(line.lower().removeprefix("#"), separator)  # np.savetxt puts # before a header
-        except csv.Error as error:
-            raise NotData(f"{path} is not a CSV file: {error}") from error
-        if _is_label(cells, header) if only_labels else _is_data(cells):
-            if header and len(header) > len(cells) / 2 and len(header) != len(cells):
-                raise InputError(
-                    f"{path}: the header has {len(header)} columns, but the first row has {len(cells)}"
-                )
-            return Layout(separator, number, cells, header if len(header) == len(cells) else [])
-        header = cells if len(cells) >= len(header) else header
-    raise NotData(
-        f"{path} has no rows of numbers. Save it as UTF-8 CSV, with a label and the pixels on each row."
-    )
+    @cached_property
+    def numbers(self) -> list[int]:
+        """The columns of numbers, without one that only numbers the rows."""
+        rows, width = self.values.shape
+        counts_rows = rows >= MIN_ROWS_COUNTED and width > 1 and (np.diff(self.values[:, 0]) == 1).all()
+        unused = {*self.texts, *(column for column, name in enumerate(self.header) if name in ROW_NAMES)}
+        return [column for column in range(int(counts_rows), width) if column not in unused]
 
+    @property
+    def has_labels(self) -> bool:
+        """Whether it plainly holds more than pixels."""
+        return bool(self.texts) or (len(self.numbers) > 2 and square(len(self.numbers) - 1) is not None)
 
-def read_table(path: Path, only_labels: bool = False) -> Table:
-    """Cells take a byte each, or four if any is not a whole number from 0 to 255."""
-    layout = layout_of(path, only_labels)
-    columns, unused = len(layout.first_row), _unused_columns(layout)
-    codes: dict[int, dict[str, int]] = {
-        column: defaultdict(count().__next__) for column in _text_columns(layout, unused, only_labels)
-    }
-    converters = _converters(layout, codes, unused)
-    values, filled = np.empty((_count_rows(path, layout), columns), np.uint8), 0
-    lines = _data_lines(path, layout)
-    while chunk := list(islice(lines, max(BLOCK_VALUES // columns, 1))):
-        numbers = _parsed(chunk, layout, converters)
-        if numbers is None:
-            row = next((n for n, line in enumerate(chunk) if _parsed([line], layout, converters) is None), 0)
-            fault = _fault(chunk[row], layout, converters)
-            raise InputError(f"{path}: row {filled + row + 1:,} of the data{fault}")
-        if values.dtype == np.uint8 and not np.array_equal(numbers, numbers.round().clip(0, 255)):
-            narrow, values = values, np.empty(values.shape, np.float32)
-            values[:filled] = narrow[:filled]
-            del narrow
-        values[filled : filled + len(chunk)] = numbers
-        filled += len(chunk)
-    texts = {column: list(seen) for column, seen in codes.items()}
-    return Table(str(path), values, layout.header, texts, unused)
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[TextIO]:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
-            yield file
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise InputError(f"{path} is truncated or damaged ({error}). Download it again.") from error
-
-
-def _separator(lines: list[str]) -> str:
-    fullest = max(lines, key=lambda line: len(re.findall(r"\d+", line)), default="")
-    for mark in ";\t|,":
-        # Decimal commas are about as many as the separators. A mark inside a label's name is far rarer.
-        if mark in fullest and fullest.count(mark) >= fullest.count(",") / 2:
-            return mark
-    return " " if len(NUMBER.findall(fullest)) > 1 else ","
-
-
-def _data_lines(path: Path, layout: Layout) -> Iterator[str]:
-    """Without blank rows, or the separators that a spreadsheet leaves at the end of a line."""
-    padding = f"{layout.separator} \t\n"
-    with _opened(path) as file:
-        for line in islice(file, layout.lines_above, None):
-            if line.strip(f'{padding}"'):
-                line = line.rstrip(padding).replace(f"{layout.separator} ", layout.separator)
-                yield line if layout.separator == "," else line.replace(",", ".")
-
-
-def _count_rows(path: Path, layout: Layout) -> int:
-    rows = 0
-    for rows, _ in enumerate(_data_lines(path, layout), 1):
-        if rows * len(layout.first_row) > MAX_VALUES:
-            raise InputError(f"{path} is past the limit of {MAX_VALUES:,} values")
-    return rows
-
-
-def _cells(line: str, separator: str) -> list[str]:
-    row = next(csv.reader([line.strip(" \n")], delimiter=separator, skipinitialspace=True), [])
-    cells = [cell.strip() for cell in row]
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
-
-
-def _is_data(cells: list[str]) -> bool:
-    """Mostly numbers, so that a row with a typing slip is reported and is not skipped as a title."""
-    numbers = [float(cell.replace(",", ".")) for cell in cells if NUMBER.fullmatch(cell)]
-    return len(numbers) > max(len(cells) / 2, 1) and not _number_the_columns(numbers, len(cells))
-
-
-def _number_the_columns(numbers: list[float], columns: int) -> bool:
-    """As in the header that pandas writes: 0, 1, 2 and so on. It starts again where frames were joined."""
-    jumps = [after for before, after in pairwise(numbers) if after != before + 1]
-    if len(numbers) > LONGEST_CHANCE_COUNT:
-        return not jumps or jumps == numbers[:1] == [0]
-    return not jumps and len(numbers) < columns
-
-
-def _is_label(cells: list[str], header: list[str]) -> bool:
-    """In a file of labels alone, where a row of data may be one word."""
-    names_columns = any(cell in (*LABEL_NAMES, *ROW_NAMES) for cell in cells) or (
-        len(cells) > 2 and not _is_data(cells) and not set(cells) <= set(TRUTH)
-    )
-    return bool(cells) and (bool(header) or not names_columns)
-
-
-def _is_word(cell: str) -> bool:
-    return not NUMBER.fullmatch(cell) and cell not in (*TRUTH, *map(str.lower, MISSING))
-
-
-def _unused_columns(layout: Layout) -> set[int]:
-    """Those that name the rows; and beside a named label, other words such as a file's name."""
-    labels = named_labels(layout.header)
-    return {
-        column
-        for column, name in enumerate(layout.header)
-        if name in ROW_NAMES
-        or (name in LABEL_NAMES and column not in labels)
-        # A word under a name like pixel7 is a typing slip, and must be reported.
-        or (
-            labels and column not in labels and _is_word(layout.first_row[column]) and not NUMBER.search(name)
-        )
-    }
-
-
-def _text_columns(layout: Layout, unused: set[int], only_labels: bool) -> set[int]:
-    """Those that may hold labels in words: one that is named so, or else one at either end."""
-    used = [column for column in range(len(layout.first_row)) if column not in unused]
-    if named := named_labels(layout.header):
-        return set(named)
-    if only_labels and len(used) == 1:
-        return set(used)
-    return {end for end in used[:1] + used[-1:] if _is_word(layout.first_row[end])}
-
-
-Converters = dict[int | str, Callable[[str], float]]
-
-
-def _converters(layout: Layout, codes: dict[int, dict[str, int]], unused: set[int]) -> Converters:
-    converters: Converters = {}
-    for column, cell in enumerate(layout.first_row):
-        if column in codes:
-            converters[column] = codes[column].__getitem__
-        elif column in unused:
-            converters[column] = lambda _: 0  # row numbers would not fit in a byte
-        elif cell in TRUTH:
-            converters[column] = lambda text: TRUTH[text.strip().lower()]
-    return converters
-
-
-def _parsed(lines: list[str], layout: Layout, converters: Converters) -> Array | None:
-    """None unless each line is a whole row of numbers."""
-    try:
-        with np.errstate(over="ignore"):
-            numbers = np.loadtxt(
-                lines,
-                np.float32,
-                comments=None,
-                delimiter=None if layout.separator == " " else layout.separator,
-                converters=converters,
-                quotechar='"',
-                ndmin=2,
+    def label_texts(self) -> list[int]:
+        """The one column of text that holds the labels, if there is any text."""
+        found = named_labels(self.header) or list(self.texts)
+        if len(found) > 1:
+            places = listed([str(column + 1) for column in found])
+            raise InputError(
+                f"{self.source} has {len(found)} columns that could be the label ({places}). Keep one."
             )
-    except ValueError:
-        return None
-    is_whole = numbers.shape == (len(lines), len(layout.first_row))
-    return numbers if is_whole and np.isfinite(numbers).all() else None
+        return found
+
+    def labels(self, columns: list[int]) -> Array:
+        return np.array(self.texts[columns[0]]) if set(columns) & set(self.texts) else self.values[:, columns]
+
+    def pixels(self, without: list[int]) -> Array:
+        """This takes over the table's memory, so take the labels first."""
+        columns = [column for column in self.numbers if column not in without]
+        if len(columns) < 2:
+            raise NotData(f"{self.source} holds no images: it has too few columns")
+        if self.header:
+            columns = [columns[place] for place in pixel_order([self.header[column] for column in columns])]
+        return packed(self.values, columns)
 
 
-def _fault(line: str, layout: Layout, converters: Converters) -> str:
-    cells, columns = _cells(line[: csv.field_size_limit()], layout.separator), len(layout.first_row)
-    if len(cells) > columns:
-        return f" has {len(cells)} columns, and the first has {columns}: the rows are of unequal length"
-    for column, cell in enumerate(cells + [""] * (columns - len(cells))):
-        if cell in MISSING:
-            return f", column {column + 1}, is empty or NA; the row may be truncated"
-        if column not in converters and (not NUMBER.fullmatch(cell) or "," in cell):
-            return f", column {column + 1}, is {cell[:40]!r}, which is not a number"
-    return " has a stray quotation mark, or a value that is out of range"
+def named_labels(names: list[str]) -> list[int]:
+    """The columns that are named like labels. One named `label` settles the matter."""
+    like_labels = [column for column, name in enumerate(names) if name.lower() in LABEL_NAMES]
+    return [column for column in like_labels if names[column].lower() == "label"] or like_labels
+
+
+def pixel_order(names: list[str]) -> list[int]:
+    """By the numbers in names like pixel12 or 3x7, in case the columns were sorted as text or moved."""
+    if len(set(map(_pattern, names))) != 1:
+        return list(range(len(names)))
+    return sorted(range(len(names)), key=lambda n: [int(part) for part in re.findall(r"\d{1,9}", names[n])])
+
+
+def _pattern(name: str) -> str:
+    return re.sub(r"\d+", "0", name)
+
+
+def images_in(table: Table) -> Images:
+    extent(table.source, table.values)  # NaN would upset the search
+    odd = _named_unlike_pixels(table)
+    chosen = table.label_texts() or _one_hot_columns(table, odd) or _label_column(table, odd)
+    notes = []
+    if not named_labels(table.header):
+        places = (
+            f"columns {min(chosen) + 1} to {max(chosen) + 1}" if chosen[1:] else f"column {chosen[0] + 1}"
+        )
+        notes.append(f"took the labels from {places}")
+    used = {*table.numbers, *chosen}
+    if unused := [name for column, name in enumerate(table.header) if name and column not in used]:
+        notes.append(f"left out the columns named {listed(unused)}")
+    if extra := [table.header[column] for column in odd if column not in chosen]:
+        notes.append(f"these columns count as pixels too, so remove them if they are not: {listed(extra)}")
+    labels = table.labels(chosen)
+    return labelled_images(table.source, table.pixels(chosen), labels, *notes)
+
+
+def _named_unlike_pixels(table: Table) -> list[int]:
+    """The columns whose names stand out, if most of the header has names like pixel0, pixel1 and so on."""
+    patterns = {column: _pattern(table.header[column]) for column in table.numbers if table.header}
+    usual = [pattern for pattern, times in Counter(patterns.values()).items() if times > len(patterns) / 2]
+    return [column for column, pattern in patterns.items() if usual and pattern not in usual]
+
+
+def _one_hot_columns(table: Table, odd: list[int]) -> list[int]:
+    """A column for each class, with a 1 in that of the row's class; or nothing, if there are none such."""
+    columns = table.numbers
+    rows = table.values[:: max(len(table.values) // ROWS_SAMPLED, 1)]
+    # Mostly one-hot is enough, so that a faulty row is reported and does not change the reading.
+    needed = 1.0 if table.has_labels else MOSTLY
+
+    def are_one_hot(some: list[int]) -> bool:
+        return bool(one_hot_rows(rows[:, some]).mean() >= needed and rows[:, some].argmax(axis=1).std() > 0)
+
+    if len(odd) > 1 and one_hot_rows(rows[:, odd]).mean() >= needed:
+        return [odd[place] for place in pixel_order([table.header[column] for column in odd])]
+    if square(len(columns)) and not rows[:, columns[:1] + columns[-1:]].any():
+        return []  # images alone, with their blank corners
+    widths = range(2, min(len(columns) - 1, MOST_ONE_HOT_COLUMNS + 1))
+    found = [some for n in widths for some in (columns[:n], columns[-n:]) if are_one_hot(some)]
+    # Blank pixels beside the labels look like classes that never occur, so the image's shape has to decide.
+    if leave_a_square := [some for some in found if square(len(columns) - len(some))]:
+        return leave_a_square[0]
+    if table.has_labels or not found:
+        return []
+    if len(found) > 1:
+        raise InputError(
+            f"{table.source}: the labels are one-hot, but could take from {len(found[0])} "
+            f"to {len(found[-1])} columns. Add a header that names them label0, label1 and so on."
+        )
+    return found[0]
+
+
+def _label_column(table: Table, odd: list[int]) -> list[int]:
+    """The one column that is not named like a pixel; or else the end that does not look like one."""
+    columns, values = table.numbers, table.values
+    if len(columns) > 2 and not square(len(columns)):
+        if len(odd) == 1:
+            return odd
+        first, last = columns[0], columns[-1]
+        others = Scale(values.min(axis=0)[columns[1:-1]].min(), values.max(axis=0)[columns[1:-1]].max())
+        ends = [end for end in (first, last) if not _like_a_pixel(values[:, end], others)]
+        if ends == [first] or (ends == [last] and len(values) >= MIN_ROWS_TO_TELL):
+            return ends
+        if table.has_labels and not values[:, last].any():
+            return [first]  # one column is too many for a square image, and the last is a blank corner
+        if ends or table.has_labels:
+            raise InputError(
+                f"{table.source}: the label could be first or last. Add a header that names it 'label'."
+            )
+    raise NotData(
+        f"{table.source} has no labels: its {len(columns)} columns all look like pixels. "
+        "Add one named 'label'."
+    )
+
+
+def _like_a_pixel(column: Array, others: Scale) -> bool:
+    """A corner pixel is nearly always blank, or else it is fractional or gets as bright as the others."""
+    is_blank = np.isin(column, (0, others.low)).mean() > MOSTLY
+    is_bright = BRIGHT <= column.max() <= max(others.high, 255) or 1 < column.max() == others.high
+    return bool(is_blank or is_bright or (column % 1).any())
