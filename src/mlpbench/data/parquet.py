@@ -24,7 +24,7 @@ except ImportError:
         "reading Parquet needs pyarrow. Install it with: pip install 'mlpbench[parquet]'"
     ) from None
 
-BATCH_ROWS = 1024
+BATCH_ROWS = 1024  # read on one thread, since each of Arrow's threads keeps memory of its own
 UNLABELLED = -1  # Hugging Face's label for a row whose class is withheld
 TOO_LARGE = (Image.DecompressionBombError, Image.DecompressionBombWarning)
 
@@ -78,7 +78,8 @@ def _columns(path: Path, schema: Any) -> tuple[str, list[str]]:
 def _labels(path: Path) -> Array:
     with opened(path) as raw:
         file = pq.ParquetFile(raw)
-        values = file.read([_columns(path, file.schema_arrow)[0]]).column(0).to_pylist()
+        label, _ = _columns(path, file.schema_arrow)
+        values = file.read([label], use_threads=False).column(0).to_pylist()
         if all(value in (None, UNLABELLED) for value in values):
             raise NotData(f"{path} has no labels: they are all withheld")
         if None in values:
@@ -94,7 +95,7 @@ def _images(path: Path, notes: set[str]) -> Iterator[Array]:
     with opened(path) as raw:
         file, row = pq.ParquetFile(raw), 0
         _, columns = _columns(path, file.schema_arrow)
-        for batch in file.iter_batches(BATCH_ROWS, columns=columns):
+        for batch in file.iter_batches(BATCH_ROWS, columns=columns, use_threads=False):
             if len(columns) > 1:
                 yield from np.column_stack([batch[name].to_numpy(zero_copy_only=False) for name in columns])
                 continue
