@@ -72,17 +72,16 @@ def test_a_bad_scale(scale, message):
     assert message in refused("train", "mnist-batch", "--data", write_npz(X, X), "--scale", scale)
 
 
-@pytest.mark.parametrize("form", ["{}", "{}.0"])
-def test_reading_a_csv_takes_little_more_memory_than_its_arrays(monkeypatch, form):
-    monkeypatch.setattr("mlpbench.data.blocks.BLOCK_VALUES", 2**13)  # so a small file stands for a large one
-    path = write_csv(csv_rows(X, Y, form) * 10)
+def test_reading_a_csv_takes_little_more_memory_than_its_arrays(monkeypatch):
+    monkeypatch.setattr("mlpbench.data.blocks.BLOCK_VALUES", 2**14)  # so a small file stands for a large one
+    path = write_csv(csv_rows(X, Y, "{}.0") * 20)  # whole numbers take a byte, however they are written
     tracemalloc.start()
     try:
         read_dataset(path)
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert peak < 1.5 * 10 * X.nbytes
+    assert peak < 1.5 * 20 * X.nbytes
 
 
 def test_running_out_of_memory_is_called_that():

@@ -37,13 +37,23 @@ def test_glibc_rand():
     assert list(islice(glibc_rand(1), 3)) == [1804289383, 846930886, 1681692777]
 
 
-@pytest.mark.parametrize("impl", impls("c-O0 c-O3 c-asm c-tuned jax", slow="numpy python"))
+@pytest.mark.parametrize("impl", marked(["c-O0", "c-O3", "c-asm", "c-tuned", "jax"]))
 @pytest.mark.parametrize("gate", GATES)
 def test_gates(impl, gate):
+    assert gate_outputs(impl, gate) == GATES[gate]
+
+
+@pytest.mark.parametrize("impl", marked(["numpy", "python"], pytest.mark.slow))
+def test_xor_in_the_interpreter(impl):
+    """The other gates take as many steps through the same code."""
+    assert gate_outputs(impl, "xor") == GATES["xor"]
+
+
+def gate_outputs(impl, gate):
     workload = catalogue.find_one(gate)
     model, training = Model(workload.network, workload.start(), impl), workload.training
     model.train(workload.data.inputs, workload.data.targets, training.epochs, 1, training.learning_rate)
-    assert list(model.predict(workload.data.inputs).ravel().round(6)) == GATES[gate]
+    return list(model.predict(workload.data.inputs).ravel().round(6))
 
 
 def online(impl, train, test):
@@ -63,7 +73,8 @@ def test_mnist_after_1000_rows(impl):
     assert online(impl, sample.train[:1000], sample.test) == (pytest.approx(AFTER_1000_ROWS, abs=1e-10), 175)
 
 
-@pytest.mark.parametrize("impl", impls("c-tuned", slow="numpy c-O0 c-O3 c-asm jax"))
+# c-O0 has the source of c-O3, and c-asm its machine code, so the 1,000 rows above are enough for them.
+@pytest.mark.parametrize("impl", impls("c-tuned", slow="numpy c-O3 jax"))
 def test_mnist_after_an_epoch(impl, whole_mnist):
     mnist = catalogue.work_of(catalogue.find_one("mnist-online")).dataset
     assert online(impl, mnist.train, mnist.test) == (pytest.approx(AFTER_60000_ROWS, abs=1e-10), 7843)

@@ -29,12 +29,13 @@ def scored(model, *options):
     return json.loads(succeeds("evaluate", model, "--json", *options))
 
 
-@pytest.fixture
-def model():
-    options = "--impl", "numpy", "--epochs", 15, "--out", "m"
-    text = succeeds("train", "mnist-batch", "--data", write_bars(NAMES), *options)
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bars")
+    options = "--impl", "numpy", "--epochs", 15, "--out", folder / "m"
+    text = succeeds("train", "mnist-batch", "--data", write_bars(NAMES, path=folder / "bars.csv"), *options)
     assert "4×4 pixels from 0 to 16" in text and "3 classes (lower, top, upper)" in text
-    return "m"
+    return folder / "m"
 
 
 def test_other_files_are_read_as_the_training_files_were(model):
@@ -63,7 +64,7 @@ def test_an_export_says_how_to_feed_it(model):
         text = succeeds("export", model, "--format", form)
         assert "Divide pixels by 16" in text and "stand for: lower, top, upper" in text
     assert "Divide pixels by 16" in Path("m.c").read_text()
-    assert scored("m-torch.safetensors", "--data", "bars.csv")["accuracy"] == 1
+    assert scored("m-torch.safetensors", "--data", write_bars(NAMES))["accuracy"] == 1
 
 
 def test_a_stated_scale_outlasts_a_resume():
