@@ -25,7 +25,7 @@ from mlpbench.toolchains import languages
 from mlpbench.workers.worker import Limits
 from mlpbench.workloads import catalogue
 
-SECONDS = 90  # for each workload
+SECONDS = 75  # for each workload
 WORKLOADS = ("xor", "mnist-online", "mnist-batch", "mnist-predict", "dense-batch")  # the gates are all alike
 
 # Each adds a cost to a starter, before the line that it names.

@@ -48,7 +48,7 @@ def remarks(comparison: Comparison) -> list[str]:
 
 def answer(comparison: Comparison) -> str:
     if comparison.is_empty:
-        return f"Nothing could be compared: a row must be right on both sides, which each need {MIN_ROUNDS} rounds."
+        return f"Nothing could be compared: both sides need {MIN_ROUNDS} rounds of a row that is right."
     limit = f"{comparison.threshold * 100:g}%"
     broken = sum(is_broken(*pair) for pair in comparison.statuses)
     slower = comparison.regressions - broken

@@ -74,7 +74,7 @@ def _main(descriptor: str, kind: str, scratch: str, *modules: str) -> None:
         for module in modules:
             with suppress(Exception):  # the worker that needs it will meet the error again, and report it
                 importlib.import_module(module)
-        gc.freeze()  # or each worker's first collection would copy every page
+        gc.collect()  # or every worker could soon be due for a full collection, which copies every page
         with suppress(EOFError, ConnectionError):
             _serve(channel, scratch)
     finally:
