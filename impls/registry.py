@@ -12,7 +12,7 @@ C_FOLDER = Path(__file__).parent / "c"
 STARTERS = Path(__file__).parent / "starters"
 HOSTS = Path(__file__).parent / "hosts"  # the plumbing around users' files in other languages
 HEADER = C_FOLDER / "mlp.h"
-HEADERS = (HEADER, C_FOLDER / "mlp.hpp")  # all of ours that a user's file can include
+HEADERS = (HEADER, C_FOLDER / "mlp.hpp", C_FOLDER / "mlp_wrapper.h")  # all that a user's file can include
 PORTABLE = str(C_FOLDER / "portable.c")
 TUNED = str(C_FOLDER / "tuned" / "tuned.c")
 NATIVE = "-mcpu=native" if platform.machine() in ("aarch64", "arm64", "ppc64le") else "-march=native"

@@ -54,7 +54,11 @@ int main(void) {
             mlp_set_params(net, bodies[SET_PARAMS]);
             break;
         case TRAIN:
-            if (numbers[1] > LARGEST_BATCH) return 1;
+            if (numbers[1] > LARGEST_BATCH) {
+                reply = "batches of at most 1,024 rows";
+                header[1] = strlen(reply);
+                break;
+            }
             mlp_train(net, bodies[SET_INPUTS], bodies[SET_TARGETS], bodies[SET_ORDER], rows, numbers[0],
                       numbers[1], numbers[2]);
             break;

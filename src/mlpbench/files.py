@@ -21,16 +21,21 @@ def file_stem(name: str) -> str:
     return name if stem == name else f"{stem}-{hashlib.sha256(name.encode()).hexdigest()[:6]}".lstrip("-")
 
 
+def is_left_by_a_tool(folder: Path) -> bool:
+    """Such as cargo's target folder, a virtual environment, or a run with its copy of the sources."""
+    marks = ("CACHEDIR.TAG", "pyvenv.cfg", "run.json", "versions.json")
+    return folder.name in ("__pycache__", "__MACOSX") or any(
+        os.access(folder / mark, os.F_OK) for mark in marks
+    )
+
+
 def visible_files(folder: Path) -> list[Path]:
-    """All below it, except what is hidden and what tools leave behind, such as cargo's target folder."""
+    """All below it, except what is hidden and what tools leave behind."""
     files = []
     for parent, folders, names in os.walk(folder):
-        if "CACHEDIR.TAG" not in names:
-            files += [Path(parent, name) for name in names if not name.startswith(".")]
-        else:
-            folders.clear()
+        files += [Path(parent, name) for name in names if not name.startswith(".")]
         folders[:] = [
-            name for name in folders if not name.startswith(".") and name not in ("__pycache__", "__MACOSX")
+            name for name in folders if not name.startswith(".") and not is_left_by_a_tool(Path(parent, name))
         ]
     return sorted(filter(Path.is_file, files))
 

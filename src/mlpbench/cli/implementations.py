@@ -15,7 +15,7 @@ from mlpbench.errors import FAULTS, TIMED, InputError
 from mlpbench.files import refuse_overwrite
 from mlpbench.impls import registry
 from mlpbench.toolchains import languages
-from mlpbench.toolchains.starters import starter_for
+from mlpbench.toolchains.starters import starter_for, wrapper_for
 
 if TYPE_CHECKING:
     from mlpbench.record.schema import Build, Result
@@ -193,9 +193,20 @@ def new(
     dtype: Annotated[
         str | None, typer.Option(metavar="TYPE", help="For assembly: float32 (the default) or float64.")
     ] = None,
+    around: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="PROGRAM", help="Write a wrapper to fill in, for a program that stays as it is."
+        ),
+    ] = None,
 ) -> None:
     """Write a short, working implementation to start from, or a task to grade by."""
     refuse_overwrite(file, "Choose another name.")
+    if around:
+        if origin or dtype:
+            raise InputError("--from and --dtype are for assembly, and do not go with --around")
+        _write_wrapper(file, around)
+        return
     text = starter_for(file, origin, dtype)
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_text(text)
@@ -206,3 +217,14 @@ def new(
         say(f"Next: set its levels, then mlpbench grade {file} SUBMISSIONS")
     else:
         say(f"Next: mlpbench check {file}, then mlpbench try {file}")
+
+
+def _write_wrapper(file: Path, program: Path) -> None:
+    wrapper, declarations = wrapper_for(file, program)
+    manifest = file.with_name(languages.MANIFEST)
+    refuse_overwrite(manifest, "A wrapper needs one of its own, so write it into another folder.")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(wrapper)
+    manifest.write_text(declarations)
+    say(f"Wrote {file} and {manifest}.")
+    say(f"Next: fill in both, then mlpbench check {file} --workload W, where W has the program's network.")

@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, PositiveFloat, model_validator
 
-from mlpbench.errors import FAULTS, Failure, Status
+from mlpbench.errors import FAULTS, TIMED, Failure, Status
 from mlpbench.workloads.workload import StoredWorkload, Workload
 
 VERSION = 3
@@ -68,6 +68,8 @@ class Plan(Evolving):
     check_arguments: dict[str, list[str]] = {}  # that name each workload to `mlpbench check`
     impls: list[Contender]
     race: Race | None = None
+    reproduces: str = ""  # the folder of the earlier run, if this repeats one
+    sandboxed: bool = False  # all code runs in a sandbox, except what is installed
     # When reproducing: the earlier run's (samples, checked samples), by workload and implementation.
     lengths: dict[str, dict[str, tuple[int, int]]] = {}
 
@@ -135,6 +137,10 @@ class Build(Result):
     flags: list[str] = []
     warnings: str = ""
     code_hashes: dict[str, str] = {}  # by type
+    # From its impl.toml.
+    title: str = ""
+    address: str = ""
+    licence: str = ""
 
 
 class Attempt(Part):
@@ -194,6 +200,11 @@ class Row(Result, Evolving):
         return self.status == "ok" and bool(self.rounds)
 
     @property
+    def has_time(self) -> bool:
+        """Even if it differs on purpose, and so is not among the `timed` rows that are ranked."""
+        return self.status in TIMED and bool(self.rounds)
+
+    @property
     def times(self) -> list[float]:
         return [reading.seconds for reading in self.rounds]
 
@@ -234,6 +245,9 @@ class Run(Part):
 
     def check_command(self, row: Row) -> str:
         """The command that repeats a row's check."""
+        if self.plan.reproduces:  # the plan's paths are those of its author, and `check` has no sandbox
+            unguarded = [] if self.plan.sandboxed else ["--no-sandbox"]
+            return shlex.join(["mlpbench", "reproduce", self.plan.reproduces, *unguarded])
         contender = next(contender for contender in self.plan.impls if contender.name == row.impl)
         workload = self.plan.check_arguments.get(row.workload, ["--workload", row.workload])
         return contender.check_command(workload, self.plan.seed, self.plan.threads)

@@ -75,6 +75,7 @@ def build_all(
 
 def _built(recipe: Recipe, outcomes: dict[str, tuple[Program | Failure, float]]) -> Built:
     record = Build(language=recipe.language, load_seconds=sum(seconds for _, seconds in outcomes.values()))
+    record = record.model_copy(update=vars(recipe.credit) if recipe.credit else {})
     for dtype, (program, _) in outcomes.items():
         if isinstance(program, Failure):
             if program.status != "unsupported":  # declining a type is no fault of the build
@@ -83,7 +84,7 @@ def _built(recipe: Recipe, outcomes: dict[str, tuple[Program | Failure, float]])
         record.source_hash, record.compiler, record.flags = (
             program.source_hash,
             program.compiler,
-            list(program.flags),
+            [flag.replace(recipe.folder, ".") if recipe.folder else flag for flag in program.flags],
         )
         record.warnings = record.warnings or program.warnings[:KEPT_CHARACTERS]
         if program.code_hash:

@@ -1,8 +1,11 @@
 """`mlpbench check`: verdicts without timing."""
 
+import os
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 from mlpbench.correctness.cases import Case, cases_of
 from mlpbench.correctness.check import Checker, Passed
@@ -13,7 +16,7 @@ from mlpbench.network.spec import DTYPES
 from mlpbench.record.schema import Build, Contender, Row
 from mlpbench.runs.building import Built, Progress, build_all, new_pool
 from mlpbench.runs.checking import WorkloadCheck
-from mlpbench.runs.contenders import recipe_of
+from mlpbench.runs.contenders import all_kept, recipe_of
 from mlpbench.runs.crashes import with_its_line
 from mlpbench.runs.profiles import Profile
 from mlpbench.toolchains.recipe import Program
@@ -39,10 +42,15 @@ class Check:
 
     def of(self, contenders: list[Contender], workloads: list[Workload], progress: Progress) -> list[Verdict]:
         """On each workload as a run would. With none, on every kind of network that a contender supports."""
-        recipes = [recipe_of(contender) for contender in contenders]
         dtypes = sorted({workload.network.dtype for workload in workloads} or DTYPES)
         works = [catalogue.work_of(workload) for workload in workloads]
-        with new_pool(self.limits, self.threads) as pool:
+        with (
+            tempfile.TemporaryDirectory(prefix="mlpbench-") as folder,
+            new_pool(self.limits, self.threads) as pool,
+        ):
+            # A run uses copies, so a file that they lack must show here too.
+            copies = {copy.name: copy for copy in all_kept(contenders, Path(folder), pool)}
+            recipes = [recipe_of(copy, Path(folder)) for copy in copies.values()]
             builds, checker = build_all(recipes, dtypes, pool, progress, self.sanitize), Checker(pool)
 
             def rows() -> Iterator[Row]:
@@ -62,13 +70,24 @@ class Check:
 
             verdicts, by_name = list[Verdict](), {contender.name: contender for contender in contenders}
             for row in rows():
-                verdicts.append(Verdict(by_name[row.impl], builds[row.impl].record, row))
+                contender = by_name[row.impl]
+                if contender.is_file:
+                    row = _with_own_paths(row, contender, Path(folder), Path(copies[row.impl].source))
+                verdicts.append(Verdict(contender, builds[row.impl].record, row))
                 progress("Checking", len(verdicts), len(recipes) * max(len(works), 1))
         if not self.sanitize:
             return verdicts
         # A sanitized build has an allocator of its own and a process for each call, which hide some faults.
         plain = replace(self, sanitize=False).of(contenders, workloads, progress)
         return [b if a.row.status in TIMED else a for a, b in zip(verdicts, plain, strict=True)]
+
+
+def _with_own_paths(row: Row, contender: Contender, folder: Path, source: Path) -> Row:
+    """The copies are about to go, so messages must name the originals. `source` starts with sources/N."""
+    copy = folder.joinpath(*source.parts[:2])
+    original = os.path.normpath(Path(contender.source, *[".."] * len(source.parts[2:])))
+    texts = {"reason": row.reason, "details": row.details}
+    return row.model_copy(update={key: text.replace(str(copy), original) for key, text in texts.items()})
 
 
 def general_row(checker: Checker, name: str, built: Built, seed: int) -> Row:

@@ -14,7 +14,7 @@ from mlpbench.files import visible_files
 from mlpbench.impls import registry
 from mlpbench.record.schema import Contender
 from mlpbench.record.store import with_home
-from mlpbench.toolchains import c_flags, languages
+from mlpbench.toolchains import c_flags, languages, project
 from mlpbench.toolchains.other_built_ins import OtherBuiltIn
 from mlpbench.toolchains.recipe import Program, Recipe
 from mlpbench.workers.pool import Pool
@@ -67,6 +67,11 @@ def choose(names: list[str], warn: Callable[[str], None]) -> list[Contender]:
         else:
             found = [named(recipe.name)]
         chosen |= {contender.source: contender for contender in found}
+    for contender in chosen.values():
+        if contender.is_file and (recipe := recipe_of(contender)).folder and recipe.reads_any_file:
+            names = [os.path.relpath(file, recipe.folder) for file in project.secrets_in(Path(recipe.folder))]
+            if names:
+                warn(f"{contender.name} runs without these, which may hold secrets: {', '.join(names[:10])}")
     return _told_apart(list(chosen.values()))
 
 
@@ -183,9 +188,31 @@ def files_of(contender: Contender, pool: Pool) -> list[Path]:
     recipe = recipe_of(contender)
     try:
         with pool.worker() as worker:  # listing the files may run a preprocessor, which may hang
-            return worker.call(recipe.files)
+            return worker.call(_files_to_keep, recipe)
     except Failure:
         return [recipe.path] if recipe.path.is_file() else []
+
+
+def _files_to_keep(recipe: Recipe) -> list[Path]:
+    files, folder = recipe.files(), Path(recipe.folder or recipe.path.parent)
+    if recipe.folder:
+        files += project.whole_folder(folder) if recipe.reads_any_file else [folder / languages.MANIFEST]
+        files += [tool for tool in map(Path, recipe.tools) if tool.is_relative_to(folder) and tool.is_file()]
+    own = (recipe.path, *map(Path, recipe.others))
+    return [
+        file
+        for file in dict.fromkeys(project.companions(files))
+        if file in own or not project.may_hold_a_secret(file, folder)
+    ]
+
+
+def all_kept(entered: list[Contender], run_folder: Path, pool: Pool) -> list[Contender]:
+    # All are listed before any is copied, since the run's folder may lie inside a project.
+    listed = list(pool.map(lambda each: files_of(each, pool) if each.is_file else [], entered))
+    return [
+        kept(contender, files, run_folder, number) if contender.is_file else contender
+        for number, (contender, files) in enumerate(zip(entered, listed, strict=True), 1)
+    ]
 
 
 def kept(contender: Contender, files: list[Path], run_folder: Path, number: int) -> Contender:

@@ -11,7 +11,7 @@ from pathlib import Path
 from mlpbench.correctness.check import Checker
 from mlpbench.correctness.judge import Judge
 from mlpbench.errors import InputError
-from mlpbench.files import file_stem, visible_files
+from mlpbench.files import file_stem
 from mlpbench.record import versions
 from mlpbench.record.estimates import Estimate, Estimates, estimate
 from mlpbench.record.schema import MARGIN, Build, Contender, Row
@@ -129,7 +129,8 @@ def _copies(version: Version, path: Path, folder: Path) -> dict[Path, Path]:
     root = Path(path.absolute(), *[".."] * depth)
     return {
         Path(os.path.normpath(root / copy.relative_to(folder / kept))): copy
-        for copy in visible_files(folder / kept)
+        for copy in sorted((folder / kept).rglob("*"))
+        if copy.is_file() and "__pycache__" not in copy.parts
     }
 
 

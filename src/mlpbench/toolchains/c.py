@@ -161,6 +161,9 @@ class C(Recipe):
                 objects = {source: draft / f"{number}.o" for number, source in enumerate(self.sources)}
                 warnings = [self._compile(command, source, made) for source, made in objects.items()]
                 linker: list[str | Path] = [command[0], *objects.values(), *link, *_suited(command[1:], "c")]
+                # So that a library of the project's is found when this one is loaded, too.
+                beside = {file.parent: None for file in c_flags.libraries_in(flags, self.path.parent)}
+                linker += [word for folder in beside for word in ("-Xlinker", "-rpath", "-Xlinker", folder)]
                 compile_in(self.path.parent, [*linker, *self.libraries, "-o", draft / product])
             for made in objects.values():
                 made.unlink()
@@ -198,7 +201,7 @@ class C(Recipe):
     def _inputs(self, dtype: str, flags: tuple[str, ...]) -> list[Path]:
         """Every file that a build would read now. The compiler is asked each time, so none is missed."""
         folder, found = self.path.parent, self.sources
-        named_in_flags = c_flags.paths_in(flags, folder)
+        named_in_flags, libraries = c_flags.paths_in(flags, folder), c_flags.libraries_in(flags, folder)
         with self._command(dtype, flags) as command, tempfile.NamedTemporaryFile() as rule:
             for source in self.sources:
                 if source.read_bytes().startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
@@ -207,7 +210,7 @@ class C(Recipe):
                     self._run(command, source, "-M", "-MT", "all", "-MF", rule.name)
                     found += prerequisites(Path(rule.name), folder)
         # Our headers' copies have gone by now, and so drop out.
-        found = list(filter(Path.is_file, dict.fromkeys([*found, *named_in_flags])))
+        found = list(filter(Path.is_file, dict.fromkeys([*found, *named_in_flags, *libraries])))
         for file in (own := self._own(found)):
             for name in ASSEMBLER_INCLUDE.findall(file.read_bytes()):
                 places = (

@@ -24,6 +24,14 @@ def paths_in(flags: tuple[str, ...], folder: Path) -> list[Path]:
     return [Path(os.path.normpath(folder / path)) for _, path in _split(flags) if path]
 
 
+def libraries_in(flags: tuple[str, ...], folder: Path) -> list[Path]:
+    """The files that -l finds in the folders which the flags name, and those that are named in full."""
+    names, paths = [flag[2:] for flag in flags if flag.startswith("-l")], paths_in(flags, folder)
+    patterns = [name[1:] if name.startswith(":") else f"lib{name}.*" for name in names if name.strip(":")]
+    found = [file for path in paths for pattern in patterns for file in sorted(path.glob(pattern))]
+    return [*found, *(path for path in paths if path.suffix == ".so")]
+
+
 def with_paths(flags: tuple[str, ...], change: Callable[[str], str | Path]) -> tuple[str, ...]:
     return tuple(f"{option}{change(path)}" if path else option for option, path in _split(flags))
 

@@ -1,6 +1,7 @@
 """Any other toolchain: a folder whose impl.toml gives a build command, and a library or a command to run."""
 
 import os
+import re
 import shutil
 from dataclasses import dataclass, field
 from functools import partial
@@ -8,10 +9,9 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from mlpbench.errors import Broken
-from mlpbench.files import visible_files
+from mlpbench.errors import Broken, Unavailable
 from mlpbench.impls.registry import HEADERS
-from mlpbench.toolchains import pipes
+from mlpbench.toolchains import pipes, project
 from mlpbench.toolchains.binding import load_for_its_type
 from mlpbench.toolchains.c import C_TYPES
 from mlpbench.toolchains.cache import folder_for, writable
@@ -20,7 +20,14 @@ from mlpbench.toolchains.manifest import Manifest
 from mlpbench.toolchains.recipe import Program, Recipe, hash_of
 from mlpbench.toolchains.tools import compile_in, version_of
 
-MAX_BYTES = 2**28
+# What curl, cargo, go, npm, pip and Maven say when they cannot reach a server.
+NO_NETWORK = re.compile(
+    r"could(n't| not) resolve (host|proxy)|failure in name resolution|name or service not known|no such host"
+    r"|network is unreachable|unable to resolve host|failed to connect to|could(n't| not) connect to server"
+    r"|dial (tcp|udp)|ENOTFOUND|EAI_AGAIN|UnknownHostException",
+    re.IGNORECASE,
+)
+LAST_LINES = 12  # an earlier complaint may be of an attempt that was then repeated
 WARM_UP_SECONDS = 0.25  # the program may have a JIT
 
 
@@ -31,12 +38,11 @@ class Custom(Recipe):
     manifest: Manifest = field(default_factory=Manifest)
 
     language = "its own toolchain"
-    holds_up_ctrl_c = True
+    holds_up_ctrl_c = reads_any_file = True
     extra_build_seconds = 600  # it may have libraries to compile
 
     @property
     def tools(self) -> list[str]:
-        """The programs that it needs from this machine."""
         return [
             words[0]
             for words in (self.manifest.build, self.manifest.command)
@@ -58,11 +64,8 @@ class Custom(Recipe):
         """All of the folder, since no one can tell what the commands will read."""
         folder, manifest = self.path.parent, self.manifest
         named = [*manifest.sources, *([] if manifest.build else [manifest.library])]
-        more = [Path(os.path.normpath(folder / name)) for name in named]
-        files = list(dict.fromkeys([self.path, *visible_files(folder), *filter(Path.is_file, more)]))
-        if sum(file.stat().st_size for file in files) > MAX_BYTES:
-            raise Broken(f"its folder is past the limit of {MAX_BYTES >> 20} MB")
-        return files
+        more = [file for name in named if name for file in project.matching(folder, name)]
+        return project.whole_folder(folder, self.path, *more)
 
     def build(self, dtype: str) -> Program:
         manifest, files = self.manifest, self.files()
@@ -106,7 +109,14 @@ class Custom(Recipe):
                 if self.manifest.library:  # one that came with the folder could pass for up to date
                     (copy / self.manifest.library).unlink(missing_ok=True)
                 (place / "copied").touch()
-            compile_in(copy, self.manifest.build, {"MLP_REAL": C_TYPES[dtype], "MLP_INCLUDE": str(include)})
+            try:
+                compile_in(
+                    copy, self.manifest.build, {"MLP_REAL": C_TYPES[dtype], "MLP_INCLUDE": str(include)}
+                )
+            except Broken as error:
+                for line in filter(NO_NETWORK.search, str(error).splitlines()[1:][-LAST_LINES:]):
+                    raise Unavailable(f"its build needs the network: {line.strip():.200}") from None
+                raise
         return copy
 
 

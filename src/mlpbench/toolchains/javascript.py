@@ -18,6 +18,7 @@ class JavaScript(Recipe):
     suffixes = (".js", ".mjs", ".cjs")
     default_compiler = "node"
     how_to_install = "Install Node.js 18 or later (Debian and Ubuntu: apt install nodejs)."
+    reads_any_file = True
     entry_pattern = rb"class Network\b"
 
     def files(self) -> list[Path]:
@@ -27,7 +28,8 @@ class JavaScript(Recipe):
                 stem = os.path.normpath(file.parent / os.fsdecode(name))
                 guesses = [Path(f"{stem}{ending}") for ending in ("", ".js", ".json", "/index.js")]
                 found += [guess for guess in guesses if guess.is_file() and guess not in found]
-        return found
+        settings = self.path.with_name("package.json")  # it may say what kind of module a .js file is
+        return [*found, settings] if settings.is_file() and settings not in found else found
 
     def build(self, dtype: str) -> Program:
         compile_in(self.path.parent, [*self.compiler, "--check", self.path])

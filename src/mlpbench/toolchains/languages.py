@@ -3,13 +3,31 @@
 import os
 import re
 import shlex
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mlpbench.errors import InputError, unknown
 from mlpbench.files import visible_files
 from mlpbench.impls import registry
-from mlpbench.toolchains import assembly, c, c_flags, cpp, go, java, javascript, library, python, rust
-from mlpbench.toolchains.recipe import Recipe
+from mlpbench.toolchains import (
+    assembly,
+    c,
+    c_flags,
+    cpp,
+    go,
+    java,
+    javascript,
+    library,
+    project,
+    python,
+    rust,
+)
+from mlpbench.toolchains.accepts import Accepts
+from mlpbench.toolchains.recipe import Credit, Recipe
+
+if TYPE_CHECKING:
+    from mlpbench.toolchains.manifest import Manifest
 
 MANIFEST = "impl.toml"
 TOOLCHAINS: dict[str, type[Recipe]] = {
@@ -28,6 +46,8 @@ TOOLCHAINS: dict[str, type[Recipe]] = {
 # These can be linked together. The first that occurs among the sources does it.
 C_FAMILY = (cpp.Cpp, assembly.Assembly, c.C)
 BY_SUFFIX = {suffix: toolchain for toolchain in TOOLCHAINS.values() for suffix in toolchain.suffixes}
+DECLARES = re.compile(rb"(?mi)^\W*(accepts|differs)\b")
+INCLUDE = re.compile(rb'(?m)^\s*#\s*include\s*"([^"]+)"')
 
 
 def find(name: str | Path) -> Recipe:
@@ -38,6 +58,11 @@ def find(name: str | Path) -> Recipe:
     if toolchain := BY_SUFFIX.get(path.suffix.lower()):
         if not path.is_file():
             raise InputError(f"no such file: {name}. `mlpbench new {name}` writes a starting point.")
+        # What an impl.toml declares about a file holds when the file is named by itself too.
+        beside = path.with_name(MANIFEST)
+        declares = beside.is_file() and DECLARES.search(beside.read_bytes())
+        if declares and (whole := _of_folder(path.parent)).path == path:
+            return replace(whole, name=path.name)
         return toolchain(path.name, str(path))
     # Listing what packages register takes a while, so the built-in names are tried first.
     for known, listing in (registry.BUILT_IN if name in registry.BUILT_IN else registry.named()).items():
@@ -62,25 +87,50 @@ def linking(used: set[type[Recipe]]) -> type[Recipe]:
 
 
 def _of_folder(folder: Path) -> Recipe:
-    from mlpbench.toolchains.custom import Custom  # these two import pydantic, which is slow
-    from mlpbench.toolchains.manifest import read_manifest
+    from mlpbench.toolchains.manifest import read_manifest  # it imports pydantic, which is slow
 
-    manifest = read_manifest(file := folder / MANIFEST)
+    manifest = read_manifest(folder / MANIFEST)
+    return replace(
+        _built_as(manifest, folder),
+        folder=str(folder),
+        accepts=Accepts(**manifest.accepts.model_dump()),
+        differs=manifest.differs,
+        credit=Credit(manifest.title, manifest.address, manifest.licence),
+    )
+
+
+def _sources(manifest: "Manifest", folder: Path) -> list[Path]:
+    def is_source(path: Path) -> bool:
+        return BY_SUFFIX.get(path.suffix.lower(), library.Library) is not library.Library
+
+    named, matched = list[Path](), list[Path]()
+    for pattern in manifest.sources:
+        found = project.matching(folder, pattern)
+        if (folder / pattern).is_file() and found[0].suffix.lower() in BY_SUFFIX:
+            named += found
+        elif not any(map(is_source, found)):
+            raise InputError(
+                f"{folder / MANIFEST}: sources: {pattern} is missing, "
+                "or is in no language that mlpbench builds"
+            )
+        matched += [path for path in found if is_source(path) or path in named]
+    sources = list(dict.fromkeys(matched)) or list(filter(is_source, visible_files(folder)))
+    # A source that another includes, as a wrapper does its program, must not be compiled a second time.
+    included = {
+        Path(os.path.normpath(source.parent / os.fsdecode(name)))
+        for source in sources
+        for name in INCLUDE.findall(source.read_bytes())
+    }
+    return [source for source in sources if source in named or source not in included]
+
+
+def _built_as(manifest: "Manifest", folder: Path) -> Recipe:
+    from mlpbench.toolchains.custom import Custom
+
     name = manifest.label or folder.name
     if manifest.library or manifest.command:
-        return Custom(name, str(file), manifest=manifest, folder=str(folder))
-
-    sources = [Path(os.path.normpath(folder / source)) for source in manifest.sources]
-    for source in sources:
-        if not source.is_file() or source.suffix.lower() not in BY_SUFFIX:
-            raise InputError(
-                f"{file}: sources: {source} is missing, or is in no language that mlpbench builds"
-            )
-    sources = sources or [
-        path
-        for path in visible_files(folder)
-        if BY_SUFFIX.get(path.suffix.lower(), library.Library) is not library.Library
-    ]
+        return Custom(name, str(folder / MANIFEST), manifest=manifest)
+    sources = _sources(manifest, folder)
     used = {BY_SUFFIX[source.suffix.lower()] for source in sources}
     if not used:
         raise InputError(
@@ -103,6 +153,4 @@ def _of_folder(folder: Path) -> Recipe:
         if toolchain.takes_c_options
         else manifest.flags
     )
-    return toolchain(
-        name, str(main), flags, tuple(map(str, others)), shlex.join(compiler) or None, folder=str(folder)
-    )
+    return toolchain(name, str(main), flags, tuple(map(str, others)), shlex.join(compiler) or None)

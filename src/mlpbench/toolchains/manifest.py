@@ -2,19 +2,34 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from mlpbench.errors import InputError
-from mlpbench.toml_file import Section, read_toml, validated
+from mlpbench.errors import InputError, one_of
+from mlpbench.network.spec import DTYPES
+from mlpbench.toml_file import Section, known_keys, read_toml, validated
 
 VERSION = 1
+MAX_BATCH_SIZE = 100_000  # each case has a whole batch of rows
 
 # A list of words, or one string that is split as a shell would split it.
 Words = Annotated[
     tuple[str, ...], BeforeValidator(lambda given: shlex.split(given) if isinstance(given, str) else given)
 ]
+Line = Annotated[str, Field(strict=True), AfterValidator(lambda text: " ".join(text.split()))]
+
+
+class AcceptsSection(Section):
+    inputs: (
+        Annotated[str, BeforeValidator(lambda given: one_of("kind of inputs", given, ["bytes"]))] | None
+    ) = None
+    targets: (
+        Annotated[str, BeforeValidator(lambda given: one_of("kind of targets", given, ["labels"]))] | None
+    ) = None
+    learning_rate: float | None = Field(default=None, gt=0, strict=True)
+    batch_size: int | None = Field(default=None, ge=1, le=MAX_BATCH_SIZE, strict=True)
+    dtype: Annotated[str, BeforeValidator(lambda given: one_of("type", given, DTYPES))] | None = None
 
 
 class Manifest(Section):
@@ -26,6 +41,18 @@ class Manifest(Section):
     build: Words = ()
     library: str = ""
     command: Words = ()
+    title: Line = ""
+    address: Line = ""
+    licence: Line = ""
+    differs: Line = ""
+    accepts: AcceptsSection = AcceptsSection()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            given = {"licence" if key.lower() == "license" else key: value for key, value in given.items()}
+        return known_keys(given, cls.model_fields)
 
     @model_validator(mode="after")
     def _keys_go_together(self) -> Self:
@@ -35,6 +62,8 @@ class Manifest(Section):
             raise InputError("build needs library or command, to say what it makes")
         if (self.library or self.command) and (self.compiler or self.flags):
             raise InputError("compiler and flags do not go with library or command. Put them in build.")
+        if "differs" in self.model_fields_set and not self.differs:
+            raise InputError("differs must say how the arithmetic differs, since the report shows that")
         shlex.split(self.compiler)
         return self
 

@@ -5,7 +5,7 @@ import signal
 import struct
 import subprocess
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
@@ -105,10 +105,12 @@ class Process:
             *(np.dtype(net.dtype).itemsize, len(net.activations), LOSSES.index(net.loss), net.bias, threads),
             *(net.leaky_slope, net.elu_alpha, *net.sizes, *map(ACTIVATIONS.index, net.activations)),
         ]
-        reason = np.empty(
-            self._exchange(Request.CREATE, np.array(numbers, float), range(MAX_REASON_BYTES + 1)), np.uint8
-        )
-        self._read(reason)
+        return self.propose(Request.CREATE, numbers)
+
+    def propose(self, request: Request, numbers: Sequence[float]) -> str:
+        """For a request that the program may decline. Returns its reason, if it does."""
+        length = self._exchange(request, np.array(numbers, float), range(MAX_REASON_BYTES + 1))
+        self._read(reason := np.empty(length, np.uint8))
         return reason.tobytes().decode(errors="replace")
 
     def ask(self, request: Request, body: Array = NOTHING, reply: Array = NOTHING) -> None:
@@ -197,7 +199,8 @@ class Proxy:
 
         def train(order: Array | None, learning_rate: float) -> None:
             send(order)
-            self.process.ask(Request.TRAIN, np.array([epochs, batch_size, learning_rate], float))
+            if reason := self.process.propose(Request.TRAIN, [epochs, batch_size, learning_rate]):
+                raise Unsupported(reason)
 
         self.sent.clear()  # the caller may have changed an array since
         send(None)

@@ -2,39 +2,46 @@
 
 import ast
 import importlib.util
+import os
+import re
 import sys
 import types
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from pkgutil import resolve_name
 
 from mlpbench.errors import Broken, own_traceback
-from mlpbench.files import write_atomically
+from mlpbench.files import cache_folder, write_atomically
 from mlpbench.impls import registry
 from mlpbench.impls.protocol import Factory
-from mlpbench.toolchains.cache import folder_for, writable
+from mlpbench.toolchains import project
+from mlpbench.toolchains.cache import writable
 from mlpbench.toolchains.recipe import Program, Recipe, hash_of
 
 CLASS_NAME = "Implementation"
 WARM_UP_SECONDS = 0.1  # any library may compile at its first calls
+FILE_NAME = re.compile(r"(\.\.?/)*\.?\w[\w .+/-]{0,60}")  # a string that could be a relative path
+STAND_IN = b"""\
+__file__ = __import__("os").environ[__name__]
+exec(compile(open(__file__, "rb").read(), __file__, "exec"))
+"""
 
 
 class PythonFile(Recipe):
     language = "Python"
     suffixes = (".py",)
+    reads_any_file = True
     entry_pattern = rb"(?m)^(class )?Implementation\b|import .*\bImplementation\b"
 
     def files(self) -> list[Path]:
-        """With the modules and packages beside it that it imports, directly or not."""
-        found, folder = super().files(), self.path.parent
+        """With what lies beside it that it imports or names, directly or not."""
+        found = super().files()
         for file in found:
-            for name in _imported_by(file) if file.suffix == ".py" else ():
-                package = sorted((folder / name).rglob("*.py")) if (folder / name).is_dir() else []
-                found += [
-                    near for near in (folder / f"{name}.py", *package) if near.is_file() and near not in found
-                ]
+            needed = _needed_by(file, {self.path.parent, file.parent}) if file.suffix == ".py" else ()
+            found += [near for near in dict.fromkeys(needed) if near not in found]
         return found
 
     def build(self, dtype: str) -> Program:
@@ -80,13 +87,30 @@ class Installed(Recipe):
         return listing.float32_note if listing and dtype == "float32" else ""
 
 
-def _imported_by(file: Path) -> Iterator[str]:
+def _needed_by(file: Path, folders: set[Path]) -> Iterator[Path]:
+    modules, strings = set[str](), set[str]()
     with suppress(SyntaxError, ValueError):  # importing it will say what is wrong
         for node in ast.walk(ast.parse(file.read_bytes())):
             if isinstance(node, ast.Import):
-                yield from (alias.name.partition(".")[0] for alias in node.names)
+                modules |= {alias.name.partition(".")[0] for alias in node.names}
             elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-                yield node.module.partition(".")[0]
+                modules.add(node.module.partition(".")[0])
+            elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+                strings.add(node.value)
+    for folder, name in product(sorted(folders), sorted(modules)):
+        near = [folder / f"{name}.py", *folder.glob(f"{name}.*so"), *(folder / name).rglob("*")]
+        yield from (each for each in sorted(near) if each.suffix in (".py", ".so") and each.is_file())
+    names = sorted(name for name in strings if FILE_NAME.fullmatch(name))
+    inner = [file.parent / name for name in names if (file.parent / name).is_dir()]
+    for folder in (file.parent, *inner):
+        named = [Path(os.path.normpath(folder / name)) for name in names if (folder / name).is_file()]
+        yield from (each for each in named if not project.may_hold_a_secret(each, file.parent))
+        if modules & {"ctypes", "cffi"}:  # the name of a library is often put together from parts
+            yield from (
+                each
+                for each in sorted(folder.iterdir())
+                if project.SHARED_LIBRARY.fullmatch(each.name) and each.is_file()
+            )
 
 
 class Neighbours:
@@ -131,10 +155,9 @@ def _installed_class(target: str) -> Factory:
 
 def _stand_in(name: str, path: Path) -> Path:
     """A new process, as multiprocessing starts one, finds the file's functions by importing this."""
-    file = writable(folder_for(str(path), [])) / f"{name}.py"
+    file, os.environ[name] = writable(cache_folder() / "imports") / f"{name}.py", str(path)
     if not file.exists():
-        text = f"__file__ = {str(path)!r}\nexec(compile(open(__file__, 'rb').read(), __file__, 'exec'))\n"
-        write_atomically(file, text.encode())
+        write_atomically(file, STAND_IN)
     return file
 
 

@@ -38,6 +38,15 @@ class Program:
 
 
 @dataclass(frozen=True)
+class Credit:
+    """What a report says about a published program."""
+
+    title: str = ""
+    address: str = ""
+    licence: str = ""
+
+
+@dataclass(frozen=True)
 class Recipe(ABC):
     """An implementation's source, and how to build it. Each language has a subclass."""
 
@@ -52,6 +61,7 @@ class Recipe(ABC):
     sandbox: Sandbox | None = None  # for code that is not trusted
     accepts: Accepts = NO_LIMITS
     differs: str = ""  # how its arithmetic is not the network's, on purpose
+    credit: Credit | None = None
 
     preload: ClassVar[None] = None  # a build imports nothing
     language: ClassVar[str]
@@ -59,6 +69,7 @@ class Recipe(ABC):
     takes_c_options: ClassVar[bool] = False  # --cc, --cflags and --sanitize
     holds_up_ctrl_c: ClassVar[bool] = False  # Python cannot interrupt its calls
     extra_build_seconds: ClassVar[float] = 0  # beyond --timeout
+    reads_any_file: ClassVar[bool] = False  # as it runs, so a folder with an impl.toml is kept whole
     entry_pattern: ClassVar[bytes] = b""  # found in the main one of several sources
     default_compiler: ClassVar[str] = ""
     compiler_variable: ClassVar[str] = ""  # in the environment, it overrides the default
@@ -78,6 +89,11 @@ class Recipe(ABC):
         )
         # Builds run in other folders, so a path must be absolute.
         return (str(Path(words[0]).absolute()), *words[1:]) if words and os.sep in words[0] else tuple(words)
+
+    @property
+    def tools(self) -> list[str]:
+        """The programs that it needs from this machine."""
+        return list(self.compiler[:1])
 
     @property
     def version(self) -> str:

@@ -1,6 +1,7 @@
 """Rust, built into a shared library. impls/hosts/host.rs gives it the functions of mlp.h."""
 
 import json
+import re
 import tempfile
 from contextlib import suppress
 from functools import partial
@@ -15,7 +16,8 @@ from mlpbench.toolchains.recipe import Program, Recipe, hash_of
 from mlpbench.toolchains.tools import compile_in, prerequisites
 
 HOST = HOSTS / "host.rs"
-RELEASE_FLAGS = ("--edition=2021", "-Copt-level=3")  # what `cargo build --release` uses
+RELEASE_FLAGS = ("-Copt-level=3",)  # what `cargo build --release` uses
+EDITION = "2021"
 TYPES = {"float32": "f32", "float64": "f64"}
 
 
@@ -31,7 +33,7 @@ class Rust(Recipe):
     entry_pattern = rb"struct Network\b|fn mlp_create\b"
 
     def files(self) -> list[Path]:
-        found = [self.path]
+        found = super().files()
         for dtype in TYPES:
             with suppress(Broken):  # the build will say what is wrong
                 found += self._inputs(dtype)
@@ -41,7 +43,7 @@ class Rust(Recipe):
         def make(draft: Path) -> None:
             (draft / "warnings.txt").write_text(self._rustc(dtype, draft, "-o", draft / "mlp.so"))
 
-        inputs, flags = self._inputs(dtype), (*RELEASE_FLAGS, *self.flags)
+        inputs, flags = self._inputs(dtype), self._flags
         library = cached(
             "mlp.so", (self.compiler, self.version, flags, dtype, self.path.name), [*inputs, HOST], make
         )
@@ -55,6 +57,16 @@ class Rust(Recipe):
             code_hash=machine_code_hash(library),
             binary=library,
         )
+
+    @property
+    def _edition(self) -> str | None:
+        given = re.search(r"--edition[= ](\w+)", " ".join([*self.compiler, *self.flags]))
+        return given[1] if given else None
+
+    @property
+    def _flags(self) -> tuple[str, ...]:
+        """rustc refuses an edition that is given twice."""
+        return (*([] if self._edition else [f"--edition={EDITION}"]), *RELEASE_FLAGS, *self.flags)
 
     @property
     def _exports_for_itself(self) -> bool:
@@ -71,8 +83,10 @@ class Rust(Recipe):
         if not self._exports_for_itself:
             root = draft / HOST.name
             module = f"#[path = {json.dumps(self.source, ensure_ascii=False)}]\nmod network;"
-            root.write_text(f"{HOST.read_text()}\npub type Real = {TYPES[dtype]};\n{module}\n")
+            host = HOST.read_text()
+            if (self._edition or EDITION) >= "2024":  # older compilers do not know this spelling
+                host = host.replace("#[no_mangle]", "#[unsafe(no_mangle)]")
+                host = re.sub(r"(?m)^(pub )?unsafe ", r"#[allow(unsafe_op_in_unsafe_fn)] \g<0>", host)
+            root.write_text(f"{host}\npub type Real = {TYPES[dtype]};\n{module}\n")
         crate = "--crate-type=cdylib", "--crate-name=mlp", f"--remap-path-prefix={draft}=mlpbench"
-        return compile_in(
-            self.path.parent, [*self.compiler, *RELEASE_FLAGS, *self.flags, *crate, root, *arguments]
-        )
+        return compile_in(self.path.parent, [*self.compiler, *self._flags, *crate, root, *arguments])

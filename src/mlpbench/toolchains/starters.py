@@ -1,5 +1,6 @@
 """What `mlpbench new` writes."""
 
+import os
 from pathlib import Path
 
 from mlpbench.errors import InputError, one_of
@@ -28,3 +29,16 @@ def starter_for(file: Path, origin: Path | None, dtype: str | None) -> str:
     if suffix not in starters:
         raise InputError(f"{file} must end in one of {', '.join([*starters, '.s'])}")
     return starters[suffix].read_text()
+
+
+def wrapper_for(file: Path, program: Path) -> tuple[str, str]:
+    """The wrapper, and an impl.toml to go beside it."""
+    suffix = file.suffix.lower()
+    if suffix not in (".c", ".py") or program.suffix.lower() != suffix:
+        raise InputError("--around needs two C files or two Python files, as in: new net.c --around train.c")
+    if not program.is_file():
+        raise InputError(f"no such file: {program}")
+    wrapper, manifest = ((STARTERS / f"wrapper{each}").read_text() for each in (suffix, ".toml"))
+    return wrapper.replace("PROGRAM", os.path.relpath(program, file.parent)), manifest.replace(
+        "WRAPPER", file.name
+    )

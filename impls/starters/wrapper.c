@@ -1,0 +1,35 @@
+/* PROGRAM as an implementation for mlpbench. That file stays as it is.
+ * Fill in the parts below, and say what the program accepts in impl.toml. */
+#include "mlp_wrapper.h"
+
+#define main mlp_main_set_aside
+#include "PROGRAM"
+#undef main
+
+#error "this wrapper is not filled in yet. Do that, and delete this line."
+
+/* The network that the program computes. Other workloads are declined. */
+MLP_NETWORK(.sizes = {784, 128, 10}, .activations = {MLP_SIGMOID, MLP_SIGMOID}, .loss = MLP_MSE, .bias = 1, .batches = 0)
+
+/* What its main does before it trains, such as allocating. It need not draw any weights. */
+static void mlp_begin(void) {
+}
+
+/* Where it keeps each layer's parameters, with the layers counted from 0. For example:
+ *   MLP_WEIGHTS(0, w1[from][to]);    with a row for each input
+ *   MLP_WEIGHTS(1, w2[to][from]);    with a row for each neuron
+ *   MLP_BIASES(1, b2[to]); */
+static void mlp_parameters(void) {
+}
+
+/* One row of training. If it takes pixels and a class: learn(mlp_bytes(x), mlp_label(y)); */
+static void mlp_learn(const mlp_real *x, const mlp_real *y, double rate) {
+}
+
+/* Only with .batches = 1: the update after the last row of a batch. */
+static void mlp_end_batch(size_t rows, double rate) {
+}
+
+/* One row's outputs. For example: forward(x); MLP_OUTPUTS(out, output[to]); */
+static void mlp_answer(const mlp_real *x, mlp_real *out) {
+}

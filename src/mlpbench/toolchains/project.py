@@ -1,0 +1,92 @@
+"""Which of a project's files go into a copy of it. A run's copy is meant to be shared, so no secret may."""
+
+import glob
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from mlpbench.errors import Broken
+from mlpbench.files import is_left_by_a_tool
+
+MAX_BYTES = 2**28
+# No build needs these, and a repository's history may hold anything.
+UNNEEDED = re.compile(
+    r"\.(git|hg|svn|bzr|jj|idea|vscode|venv|tox|nox|asv|cache|\w+_cache|ipynb_checkpoints|DS_Store|_.*|.*\.sw.)"
+)
+SECRET_NAME = re.compile(
+    r"\.(env([._-].*|rc)?|ssh|gnupg|aws|azure|kube|docker|netrc|pypirc|pgpass|htpasswd|\w*history)"
+    r"|\..*(secret|token|credential|passw).*|(secret|credential)s?(\.(json|toml|ya?ml|ini|txt))?"
+    r"|id_(rsa|dsa|ecdsa|ed25519)|.*\.(env|pem|key|p12|pfx|jks|keystore|kdbx|tfvars|tfstate)",
+    re.IGNORECASE,
+)
+PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY")
+# Looked for in hidden files only, since source code uses such words innocently.
+SECRET_SETTING = re.compile(
+    rb"(token|secret|passw(or)?d|credentials?|_auth|(api|access|private)[-_]?key)\w*[\"']?\s*[:=]\s*\S"
+    rb"|://[^/\s:]+:[^/\s]+@|\bBearer\s+\S",
+    re.IGNORECASE,
+)
+SEARCHED_BYTES = 2**20
+LICENCE = re.compile(r"((un)?licen[cs]es?|copying|copyright|notice)([._-].*)?", re.IGNORECASE)
+SHARED_LIBRARY = re.compile(r".*\.(so(\.\d+)*|dylib)")
+
+
+def may_hold_a_secret(file: Path, folder: Path) -> bool:
+    """By its name below `folder`, by where it links to, and by its content."""
+    below = [os.path.relpath(file, folder), os.path.relpath(file.resolve(), folder.resolve())]
+    names = [name for path in below for name in Path(path).parts if name != ".."]
+    if any(SECRET_NAME.fullmatch(name) or name == ".git" for name in names):
+        return True
+    with file.open("rb") as opened:
+        start = opened.read(SEARCHED_BYTES)
+    if b"\0" in start:  # a library that reads keys has these words in it too
+        return False
+    is_hidden = any(name.startswith(".") for name in names)
+    return bool(PRIVATE_KEY.search(start) or (is_hidden and SECRET_SETTING.search(start)))
+
+
+def _below(folder: Path) -> Iterator[Path]:
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(
+            name
+            for name in folders
+            if not (UNNEEDED.fullmatch(name) or is_left_by_a_tool(Path(parent, name)))
+        )
+        files = (Path(parent, name) for name in sorted(names) if not UNNEEDED.fullmatch(name))
+        yield from filter(Path.is_file, files)
+
+
+def secrets_in(folder: Path) -> list[Path]:
+    return [file for file in _below(folder) if may_hold_a_secret(file, folder)]
+
+
+def whole_folder(folder: Path, *more: Path) -> list[Path]:
+    """With its dot files, for a program of which no one can tell what it will read."""
+    files = [file for file in dict.fromkeys([*more, *_below(folder)]) if not may_hold_a_secret(file, folder)]
+    if sum(file.stat().st_size for file in files) > MAX_BYTES:
+        raise Broken(f"its folder is past the limit of {MAX_BYTES >> 20} MB")
+    return files
+
+
+def matching(folder: Path, pattern: str) -> list[Path]:
+    """The files that a name or a pattern under `sources` stands for."""
+    # Path.glob would refuse an absolute pattern, and would match hidden files.
+    names = [pattern] if (folder / pattern).is_file() else glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207
+    return sorted(filter(Path.is_file, (Path(os.path.normpath(folder / name)) for name in names)))
+
+
+def companions(files: Iterable[Path]) -> list[Path]:
+    """The licences that lie beside these files, and the libraries there that a library among them names."""
+    found = list(files)
+    beside = sorted(
+        near for folder in {file.parent for file in found} for near in folder.iterdir() if near.is_file()
+    )
+    for file in found:
+        if SHARED_LIBRARY.fullmatch(file.name):
+            content, libraries = (
+                file.read_bytes(),
+                (near for near in beside if SHARED_LIBRARY.fullmatch(near.name)),
+            )
+            found += [near for near in libraries if os.fsencode(near.name) in content and near not in found]
+    return [*found, *(near for near in beside if LICENCE.fullmatch(near.name))]
