@@ -8,7 +8,7 @@ import typer
 
 from mlpbench.cli import options
 from mlpbench.cli.terminal import INTERRUPTED, complain, progress_bar, say
-from mlpbench.errors import InputError
+from mlpbench.errors import FAULTS, InputError
 
 if TYPE_CHECKING:
     from mlpbench.record.schema import Run
@@ -168,13 +168,17 @@ def reproduce(
     data: Annotated[
         Path | None, typer.Option(metavar="PATH", help="Where the run's own data is on this machine.")
     ] = None,
+    no_sandbox: Annotated[
+        bool, typer.Option("--no-sandbox", help="Run its sources with all of your rights.")
+    ] = False,
 ) -> None:
-    """Run the same plan again, and say what differs. This runs any source files that the run holds."""
-    from mlpbench.record import store
+    """Run the same plan again, with its sources in a sandbox. Exits 1 if a fault has come or gone."""
+    from mlpbench.record import compare, store
     from mlpbench.runs import planning
 
-    again = _complete(planning.plan_again(run, out, data))
+    again = _complete(planning.plan_again(run, out, data, sandboxed=not no_sandbox))
     from mlpbench.cli import summary
 
-    summary.show_reproduction(store.load(run), again)
-    raise typer.Exit(again.has_faults)
+    summary.show_reproduction(earlier := store.load(run), again)
+    changed = {row.status for pair in compare.statuses(earlier, again) for row in pair}
+    raise typer.Exit(not changed.isdisjoint(FAULTS))

@@ -12,7 +12,7 @@ METHODS = {"whole passes": Estimates, "turns": Version2Estimates, "fastest call"
 class Standings:
     def __init__(self, run: Run, workload: str) -> None:
         self.plan, self.rows = run.plan, run.timed_rows(workload)
-        readings = {impl: row.rounds for impl, row in self.rows.items()}
+        readings = {row.impl: row.rounds for row in run.rows if row.workload == workload and row.has_time}
         self.estimates = estimate(readings, run.plan.baseline, METHODS[run.plan.method])
         self.time, self.speedup, self.width = (
             self.estimates.time,
@@ -32,7 +32,8 @@ class Standings:
         """Fastest first. A row shares the rank of its group's first row, unless it is slower than that."""
         ranked: dict[str, int] = {}
         leader = ""
-        for place, impl in enumerate(self.estimates.fastest_first(), 1):
+        fastest_first = [impl for impl in self.estimates.fastest_first() if impl in self.rows]
+        for place, impl in enumerate(fastest_first, 1):
             gain = self.speedup(impl, leader)
             if gain is None or gain.verdict(self.plan.margin) == "slower":
                 leader, ranked[impl] = impl, place

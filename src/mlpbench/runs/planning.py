@@ -16,7 +16,7 @@ from mlpbench.impls.registry import BUILT_IN, CORE, FRAMEWORKS
 from mlpbench.network.encoding import Scale
 from mlpbench.record import store
 from mlpbench.record.schema import Contender, DataFacts, Plan, Race, Run
-from mlpbench.runs import contenders, environment
+from mlpbench.runs import contenders, environment, strangers
 from mlpbench.runs.folder import claimed, refuse_used
 from mlpbench.runs.profiles import NOT_SWEPT, PROFILES
 from mlpbench.toolchains import languages
@@ -104,7 +104,7 @@ def plan_run(request: Request, out: Path | None, warn: Callable[[str], None]) ->
     return folder
 
 
-def plan_again(earlier_path: Path, out: Path | None, data: Path | None) -> Path:
+def plan_again(earlier_path: Path, out: Path | None, data: Path | None, sandboxed: bool) -> Path:
     """The same plan as an earlier run's, down to its seeds and the length of each check."""
     earlier, earlier_folder = store.load(earlier_path), store.folder_of(earlier_path)
     refuse_used(out)
@@ -122,12 +122,16 @@ def plan_again(earlier_path: Path, out: Path | None, data: Path | None) -> Path:
         plan.workloads = [
             w.changed(data={"path": str(data.absolute())}) if w.data.path else w for w in plan.workloads
         ]
+    plan.reproduces, plan.sandboxed = str(earlier_folder), sandboxed
     for contender in plan.impls:
         contenders.recipe_of(contender, earlier_folder)
+    if sandboxed and not all(map(strangers.is_installed_code, plan.impls)):
+        strangers.require_a_sandbox()
     facts = {name: data_facts(work) for name, work in works_of(plan, earlier.data).items()}
     with claimed(out) as folder:
-        if (sources := earlier_folder / contenders.SOURCES).is_dir():
-            shutil.copytree(sources, folder / contenders.SOURCES, dirs_exist_ok=True)
+        # A link is never followed, since it could lead to any of this user's files.
+        if (sources := earlier_folder / contenders.SOURCES).is_dir() and not sources.is_symlink():
+            shutil.copytree(sources, folder / contenders.SOURCES, symlinks=True, dirs_exist_ok=True)
         _begin(plan, facts, folder)
     return folder
 
@@ -173,15 +177,8 @@ def _begin(plan: Plan, facts: dict[str, DataFacts], folder: Path) -> None:
 def _with_files_kept(entered: list[Contender], folder: Path, limits: Limits) -> list[Contender]:
     if not any(contender.is_file for contender in entered):
         return entered
-
-    def keep(number: int) -> Contender:
-        contender = entered[number]
-        if not contender.is_file:
-            return contender
-        return contenders.kept(contender, contenders.files_of(contender, pool), folder, number + 1)
-
-    with Pool(limits, modules=[languages.__name__]) as pool:
-        return list(pool.map(keep, range(len(entered))))
+    with Pool(limits, modules=[contenders.__name__]) as pool:
+        return contenders.all_kept(entered, folder, pool)
 
 
 def _contenders(
@@ -216,6 +213,8 @@ def _contenders(
                     f"--baseline {request.baseline} has the name of another file. Give it with --impl too."
                 )
             entered.insert(0, baseline := extra)
+    if how := contenders.recipe_of(baseline).differs:
+        raise InputError(f"{baseline.name} cannot be the baseline, because its arithmetic differs: {how}")
     baseline.swept = True
     return entered, baseline.name
 

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from mlpbench.correctness.check import Checker
 from mlpbench.correctness.judge import Judge
-from mlpbench.errors import Failure, InputError
+from mlpbench.errors import TIMED, Failure, InputError
 from mlpbench.record import store
 from mlpbench.record.estimates import MIN_ROUNDS
 from mlpbench.record.schema import Plan, Round, Row, Run
 from mlpbench.record.standings import Standings
-from mlpbench.runs import contenders, environment, planning
+from mlpbench.runs import environment, planning, strangers
 from mlpbench.runs.building import Built, Progress, build_all, new_pool
 from mlpbench.runs.checking import WorkloadCheck
 from mlpbench.runs.folder import alone_in
@@ -36,8 +36,10 @@ def complete(folder: Path, progress: Progress) -> Run:
         if run.finished:
             return run
         plan = run.plan
-        recipes = {contender.name: contenders.recipe_of(contender, folder) for contender in plan.impls}
-        with new_pool(Limits(plan.timeout_seconds, plan.memory_megabytes), plan.threads) as pool:
+        with (
+            new_pool(Limits(plan.timeout_seconds, plan.memory_megabytes), plan.threads) as pool,
+            strangers.recipes_of(plan, folder, pool) as recipes,
+        ):
             works = planning.works_of(plan, run.data)
             dtypes = sorted({workload.network.dtype for workload in plan.workloads})
             builds = build_all(list(recipes.values()), dtypes, pool, progress)
@@ -89,7 +91,7 @@ def _refuse_changes(run: Run, builds: dict[str, Built], folder: Path) -> None:
 def _keep_assembly(builds: dict[str, Built], folder: Path) -> None:
     for name, built in builds.items():
         for dtype, program in built.programs.items():
-            if isinstance(program, Program) and program.assembly:
+            if isinstance(program, Program) and program.assembly and not program.sandbox:
                 (folder / "asm").mkdir(exist_ok=True)
                 shutil.copyfile(
                     program.assembly, folder / "asm" / f"{name.replace('/', '_')[:100]}-{dtype}.s"
@@ -162,7 +164,7 @@ def _timed(
 def _rounds(run: Run, check: WorkloadCheck, builds: dict[str, Built]) -> Iterator[list[Row]]:
     """One workload's rows, after each round that it still needs."""
     plan, name = run.plan, check.judge.work.workload.name
-    rows = [row for row in run.rows if row.workload == name and row.status == "ok"]
+    rows = [row for row in run.rows if row.workload == name and row.status in TIMED]
     until = Until(check.seconds, lambda found: found.are_precise(plan.precision or 0), plan.rounds)
     earlier = Measurement({row.impl: tuple(row.rounds) for row in rows})
     for taken in measuring(check.entries(rows, builds), plan.baseline, check.judge, until, earlier):
