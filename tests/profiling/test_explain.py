@@ -10,8 +10,8 @@ import pytest
 from mlpbench.profiling.disassembly import Instruction, Place
 from mlpbench.profiling.findings import findings
 from mlpbench.profiling.loops import Loop, reasons_in
-from mlpbench.profiling.profile import Profile, Trial
-from mlpbench.profiling.sampling import Sampler
+from mlpbench.profiling.profile import FlagTrial, Profile
+from mlpbench.profiling.watching import Watcher
 from mlpbench.record.estimates import Estimate
 from mlpbench.toolchains import languages, machine
 from mlpbench.workloads import catalogue
@@ -76,8 +76,8 @@ def test_what_is_left_over_from_a_loop_of_vectors_is_no_scalar_loop(line, kind):
 def test_a_counter_is_read_where_linux_offers_one():
     job = catalogue.work_of(catalogue.find_one("xor")).job(4000)
     with Session(languages.find("c-O3").load("float64"), job, 1) as session:
-        nanoseconds = Sampler().counted(session, 1, 1)  # the task clock, which needs no hardware
-        assert Sampler().counted(session, 99, 99) is None
+        nanoseconds = Watcher().counted(session, 1, 1)  # the task clock, which needs no hardware
+        assert Watcher().counted(session, 99, 99) is None
     if nanoseconds is None:
         pytest.skip("perf_event_open is not allowed here")
     assert nanoseconds > job.samples
@@ -92,7 +92,7 @@ def test_each_rungs_leading_finding_is_the_next_step_and_the_last_one_is_gone(ru
     if RUNGS[rung] == "narrow-vectors":
         gain = Estimate(1.2, 1.15, 1.25)
         monkeypatch.setattr(
-            "mlpbench.runs.explain.Trial", lambda flags, option, *_: Trial(flags, option, gain, True)
+            "mlpbench.runs.explain.FlagTrial", lambda flags, option, *_: FlagTrial(flags, option, gain, True)
         )
     kinds = [finding["kind"] for finding in explained(LADDER / rung)["findings"]]
     cured = list(RUNGS.values())[: list(RUNGS).index(rung)][-1:]

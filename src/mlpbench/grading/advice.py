@@ -1,19 +1,14 @@
 """Why a submission is not faster. This runs in a worker, since even reading its machine code is not safe."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ParamSpec, TypeVar
 
 from mlpbench.profiling.findings import findings
 from mlpbench.profiling.profile import Profile
-from mlpbench.profiling.profiler import Profiler
+from mlpbench.profiling.profiler import profiled
 from mlpbench.toolchains.recipe import Program, Recipe
 from mlpbench.workloads.job import Job
 
 MOST_LINES, LEAST_SHARE = 5, 0.01
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -25,7 +20,7 @@ class Advice:
 
 
 def advice_from(profile: Profile, recipe: Recipe, program: Program, job: Job, short_job: Job) -> Advice:
-    Profiler(profile, recipe, program, _called).look(job, short_job)
+    profile = profiled(profile, recipe, program, job, short_job)
     may_widen = any(flag.startswith("-m") for flag in recipe.flags)  # a student cannot add a flag
     found = [each for each in findings(profile) if may_widen or each.kind != "narrow-vectors"]
     lines = [
@@ -34,7 +29,3 @@ def advice_from(profile: Profile, recipe: Recipe, program: Program, job: Job, sh
         if share > LEAST_SHARE
     ]
     return Advice(tuple(lines[:MOST_LINES]), tuple(f"{each.place}: {each.text}" for each in found))
-
-
-def _called(function: Callable[P, R], /, *arguments: P.args, **keywords: P.kwargs) -> R:
-    return function(*arguments, **keywords)

@@ -12,7 +12,7 @@ import numpy as np
 
 from mlpbench.errors import Broken
 from mlpbench.impls.registry import C_FOLDER
-from mlpbench.profiling.sampling import SAMPLER, Sampler
+from mlpbench.profiling.watching import WATCHER, Watcher
 from mlpbench.toolchains import driver
 from mlpbench.toolchains.c import C_TYPES
 from mlpbench.toolchains.recipe import Program, Recipe
@@ -22,7 +22,7 @@ from mlpbench.workloads.session import Session
 
 # Linux's (type, config) for perf_event_open.
 INSTRUCTIONS, FIRST_LEVEL_MISSES = (0, 1), (3, 1 << 16)
-BEYOND_CACHE_BYTES = 2**27
+IN_CACHE_BYTES, BEYOND_CACHE_BYTES = (2**15, 2**17, 2**19), 2**27
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def counts_of(recipe: Recipe, program: Program, job: Job) -> Counts | None:
     with Session(program.load(), job, 1) as session:
         session.once()
         instructions, misses = (
-            Sampler().counted(session, *event) for event in (INSTRUCTIONS, FIRST_LEVEL_MISSES)
+            Watcher().counted(session, *event) for event in (INSTRUCTIONS, FIRST_LEVEL_MISSES)
         )
     if instructions and misses:
         return Counts(instructions / job.samples, misses / job.samples, "hardware counters")
@@ -56,7 +56,7 @@ def _by_valgrind(library: Path, job: Job, source: str) -> Counts:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         real = f"-DMLP_REAL={C_TYPES[job.net.dtype]}"
-        compile_in(folder, [*SAMPLER.compiler, real, f"-I{C_FOLDER}", driver.MAIN, library, "-o", "driver"])
+        compile_in(folder, [*WATCHER.compiler, real, f"-I{C_FOLDER}", driver.MAIN, library, "-o", "driver"])
         valgrind = [
             "valgrind",
             "--tool=callgrind",
@@ -74,8 +74,8 @@ def _by_valgrind(library: Path, job: Job, source: str) -> Counts:
     return Counts(counts["Ir"] / job.samples, misses / job.samples, source)
 
 
-def bandwidths(parameter_bytes: int) -> tuple[float, float]:
-    """Bytes per second from wherever the parameters fit, and from main memory."""
+def bandwidths() -> tuple[float, float]:
+    """Bytes per second from the cache at its best, and from main memory."""
 
     def read(size: int) -> float:
         values, times = np.ones(size // 8), []
@@ -85,4 +85,4 @@ def bandwidths(parameter_bytes: int) -> tuple[float, float]:
             times.append(perf_counter() - began)
         return values.nbytes / min(times)
 
-    return read(max(parameter_bytes, 2**14)), read(BEYOND_CACHE_BYTES)
+    return max(map(read, IN_CACHE_BYTES)), read(BEYOND_CACHE_BYTES)

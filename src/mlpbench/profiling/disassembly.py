@@ -34,7 +34,7 @@ class Instruction:
     share: float  # of the time
 
 
-def hot_functions(library: Path, samples: Counter[int], files: list[Path]) -> list[list[Instruction]]:
+def hot_functions(library: Path, interrupts: Counter[int], files: list[Path]) -> list[list[Instruction]]:
     with library.open("rb") as file:
         table = ELFFile(file).get_section_by_name(".symtab")
         symbols = [
@@ -43,13 +43,13 @@ def hot_functions(library: Path, samples: Counter[int], files: list[Path]) -> li
     counts = Counter(
         {
             range(start, start + size): sum(
-                count for address, count in samples.items() if start <= address < start + size
+                count for address, count in interrupts.items() if start <= address < start + size
             )
             for start, size in symbols
         }
     )
     hot = [span for span, count in counts.most_common(MOST_FUNCTIONS) if count]
-    return [_with_shares(list(_disassembled(library, span, files)), span, samples) for span in hot]
+    return [_with_shares(list(_disassembled(library, span, files)), span, interrupts) for span in hot]
 
 
 def _disassembled(
@@ -80,10 +80,10 @@ def _disassembled(
 
 
 def _with_shares(
-    listed: list[tuple[int, str, str, Place | None]], span: range, samples: Counter[int]
+    listed: list[tuple[int, str, str, Place | None]], span: range, interrupts: Counter[int]
 ) -> list[Instruction]:
-    ends, total = [address for address, *_ in listed[1:]] + [span.stop], samples.total()
+    ends, total = [address for address, *_ in listed[1:]] + [span.stop], interrupts.total()
     return [
-        Instruction(*parts, share=sum(samples[byte] for byte in range(parts[0], end)) / total)
+        Instruction(*parts, share=sum(interrupts[byte] for byte in range(parts[0], end)) / total)
         for parts, end in zip(listed, ends, strict=True)
     ]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from mlpbench.profiling.disassembly import Place
 from mlpbench.profiling.loops import CALL, FUSED, MULTIPLY, VECTOR_STORE, Loop
-from mlpbench.profiling.profile import Profile, Trial
+from mlpbench.profiling.profile import FlagTrial, Profile
 from mlpbench.record.rates import operations_per_sample
 
 MOST_FINDINGS = 5
@@ -68,7 +68,7 @@ def _chosen(profile: Profile, wanted: Callable[[Loop], object]) -> tuple[list[Lo
     return loops, share, f"{share:.0%} of the time{also} goes to"
 
 
-def _gain(trial: Trial) -> str:
+def _gain(trial: FlagTrial) -> str:
     assert trial.gain
     gain = trial.gain
     times = f"{gain.value:.2f}× faster [{gain.low:.2f}, {gain.high:.2f}]"

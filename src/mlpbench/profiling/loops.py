@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from mlpbench.profiling.disassembly import Instruction, Place
-from mlpbench.profiling.sampling import REGISTERS, Watched
+from mlpbench.profiling.watching import REGISTERS, Watched
 
 HOT = 0.03  # of the time
 ENOUGH_VISITS = 50  # with fewer, or with no trace, each instruction counts once

@@ -13,7 +13,7 @@ from mlpbench.workloads.workload import Workload
 
 
 @dataclass(frozen=True)
-class Trial:
+class FlagTrial:
     """The same source, built with more flags, then checked and timed beside the original."""
 
     flags: tuple[str, ...]
@@ -26,9 +26,8 @@ class Trial:
 @dataclass(frozen=True)
 class Roofline:
     peak: float  # operations per second
-    cache_bandwidth: float  # bytes per second, for something as large as the parameters
+    cache_bandwidth: float  # bytes per second
     memory_bandwidth: float
-    bytes_per_sample: float  # the least that must be moved
 
 
 @dataclass
@@ -45,7 +44,7 @@ class Profile:
     widest_bits: int = 128  # of this processor's vectors
     slowdown_without_zeros: float | None = None
     interpreter_share: float | None = None
-    trials: dict[str, Trial] = field(default_factory=dict)  # by the kind of finding that each tests
+    trials: dict[str, FlagTrial] = field(default_factory=dict)  # by the kind of finding that each tests
     counts: Counts | None = None
     roofline: Roofline | None = None
     notes: list[str] = field(default_factory=list)

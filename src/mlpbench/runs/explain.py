@@ -6,15 +6,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import ParamSpec, TypeVar
 
-import numpy as np
-
 from mlpbench.correctness.check import Checker
 from mlpbench.correctness.judge import Judge
 from mlpbench.errors import Failure
-from mlpbench.network.params import parameter_count
 from mlpbench.profiling import counting
-from mlpbench.profiling.profile import Profile, Roofline, Trial
-from mlpbench.profiling.profiler import PROFILED_SECONDS, SHORT_SECONDS, Profiler
+from mlpbench.profiling.profile import FlagTrial, Profile, Roofline
+from mlpbench.profiling.profiler import PROFILED_SECONDS, SHORT_SECONDS, profiled
 from mlpbench.record.estimates import Estimates, estimate
 from mlpbench.record.schema import MARGIN
 from mlpbench.runs.building import Progress
@@ -95,13 +92,14 @@ class Explainer:
                 else f'flags = "{words}" in an impl.toml'
             )
             is_faster = bool(gain and gain.verdict(MARGIN) == "faster")
-            self.profile.trials[kind] = Trial(
+            self.profile.trials[kind] = FlagTrial(
                 flags, option, gain, is_faster, taken.row_after(variants.rows[kind]).reason
             )
 
         progress("Measuring the machine", 3, STEPS)
         self.profile.memory_bytes = peak_memory(self.entry, self.pool)
-        self._roofline()
+        if peak := peak_rate(self.pool, self.dtype, tries=80):
+            self.profile.roofline = Roofline(peak, *self._in_worker(counting.bandwidths))
         return self.profile
 
     def _job(self, seconds: float) -> Job:
@@ -113,12 +111,9 @@ class Explainer:
             return worker.call(function, *arguments, **keywords)
 
     def _profile(self) -> None:
-        recipe, program, job = (
-            self.recipe,
-            self.entry.program,
-            self._job(PROFILED_SECONDS),
-        )
-        Profiler(self.profile, recipe, program, self._in_worker).look(job, self._job(SHORT_SECONDS))
+        recipe, program = self.recipe, self.entry.program
+        job, short_job = self._job(PROFILED_SECONDS), self._job(SHORT_SECONDS)
+        self.profile = self._in_worker(profiled, self.profile, recipe, program, job, short_job)
         if self.profile.instructions:
             self.profile.counts = self._in_worker(
                 counting.counts_of, recipe, program, self._job(SHORT_SECONDS / 4)
@@ -144,18 +139,3 @@ class Explainer:
         if recipe.reordering_flags and share(lambda bits: bits == 0) > 0.2:
             trials["scalar-loop"] = recipe.native_flags + recipe.reordering_flags
         return trials
-
-    def _roofline(self) -> None:
-        net, size = self.work.workload.network, np.dtype(self.dtype).itemsize
-        parameter_bytes = parameter_count(net) * size
-        # A step reads and writes each parameter once. A forward pass reads them once in all.
-        shared = (
-            2 * parameter_bytes / self.work.step
-            if self.work.workload.training
-            else parameter_bytes / self.work.samples
-        )
-        if peak := peak_rate(self.pool, self.dtype, tries=80):
-            bandwidths = self._in_worker(counting.bandwidths, parameter_bytes)
-            self.profile.roofline = Roofline(
-                peak, *bandwidths, shared + (net.sizes[0] + net.sizes[-1]) * size
-            )

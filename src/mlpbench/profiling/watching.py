@@ -1,4 +1,4 @@
-"""In a worker: runs the real work while sampler.c watches."""
+"""In a worker: runs the real work while watcher.c watches."""
 
 import ctypes
 import os
@@ -16,15 +16,16 @@ import numpy as np
 import psutil
 
 from mlpbench.network.spec import Array
+from mlpbench.profiling.disassembly import Place
 from mlpbench.timing.clock import Clock
 from mlpbench.toolchains.c import C
 from mlpbench.toolchains.recipe import Program
 from mlpbench.workloads.job import Job
 from mlpbench.workloads.session import Session
 
-SAMPLER = C("sampler", str(Path(__file__).with_name("sampler.c")), ("-O2",), built_in=True)
+WATCHER = C("watcher", str(Path(__file__).with_name("watcher.c")), ("-O2",), built_in=True)
 SECONDS = 1.0
-SAMPLE_MICROSECONDS, BURST_MICROSECONDS = 397, 211  # primes, so that they keep step with no loop
+INTERRUPT_MICROSECONDS, BURST_MICROSECONDS = 397, 211  # primes, so that they keep step with no loop
 REGISTERS = (*(f"r{n}" for n in range(8, 16)), "rdi", "rsi", "rbp", "rbx", "rdx", "rax", "rcx", "rsp", "rip")
 ENOUGH_STEPS = 30_000
 ZERO_PAIRS = 7
@@ -34,20 +35,20 @@ ZERO_PAIRS = 7
 class Watched:
     """Addresses count from the start of the library."""
 
-    samples: Counter[int]  # time in another library is counted at the call that led there
+    interrupts: Counter[int]  # time in another library is counted at the call that led there
     steps: Array  # a row of REGISTERS for each; a row of zeros ends a burst
     base: int
 
 
-class Sampler:
+class Watcher:
     def __init__(self) -> None:
-        self.library = ctypes.CDLL(str(SAMPLER.build_if_available("float64").binary))
+        self.library = ctypes.CDLL(str(WATCHER.build_if_available("float64").binary))
         self.library.watch.argtypes = [ctypes.c_uint64, ctypes.c_uint64, ctypes.c_long, ctypes.c_int]
         self.library.open_counter.argtypes = [ctypes.c_uint32, ctypes.c_uint64]
 
-    def samples(self, session: Session, span: tuple[int, int]) -> Array:
-        self._watch(session, span, SAMPLE_MICROSECONDS, False, lambda: False)
-        return self._table("samples", "sample_count", 2)
+    def interrupts(self, session: Session, span: tuple[int, int]) -> Array:
+        self._watch(session, span, INTERRUPT_MICROSECONDS, False, lambda: False)
+        return self._table("interrupts", "interrupt_count", 2)
 
     def steps(self, session: Session, span: tuple[int, int]) -> Array:
         count = ctypes.c_int.in_dll(self.library, "step_count")
@@ -97,9 +98,11 @@ def watch_library(program: Program, job: Job) -> Watched:
     with Session(program.load(), job, 1) as session:
         session.once()
         own = [(first, last) for first, last, path in _mappings() if path == str(program.binary.resolve())]
-        span, sampler = (own[0][0], own[-1][1]), Sampler()
-        samples = Counter(int(address) - span[0] for _, address in sampler.samples(session, span) if address)
-        return Watched(samples, sampler.steps(session, span), span[0])
+        span, watcher = (own[0][0], own[-1][1]), Watcher()
+        interrupts = Counter(
+            int(address) - span[0] for _, address in watcher.interrupts(session, span) if address
+        )
+        return Watched(interrupts, watcher.steps(session, span), span[0])
 
 
 def slowdown_without_zeros(program: Program, job: Job) -> float:
@@ -122,7 +125,7 @@ def interpreter_share(program: Program, job: Job) -> float:
     """The rest of the time is in compiled libraries, such as NumPy's kernels."""
     with Session(program.load(), job, 1) as session:
         session.once()
-        addresses = Sampler().samples(session, (0, 0))[:, 0]
+        addresses = Watcher().interrupts(session, (0, 0))[:, 0]
     interpreter = [
         (first, last)
         for first, last, path in _mappings()
@@ -131,8 +134,8 @@ def interpreter_share(program: Program, job: Job) -> float:
     return float(sum(((first <= addresses) & (addresses < last)).mean() for first, last in interpreter))
 
 
-def python_lines(program: Program, job: Job, files: list[Path]) -> Counter[tuple[str, int, str]]:
-    """Nanoseconds by file, line and function. Time in a library is counted at the line that called it."""
+def python_lines(program: Program, job: Job, files: list[Path]) -> dict[tuple[Place, str], float]:
+    """Seconds by line and function. Time in a library is counted at the line that called it."""
     seconds: dict[tuple[str, int, str], float] = {}
     own, running, began = set(map(str, files)), list[FrameType](), 0.0
     place: tuple[str, int, str] | None = None
@@ -160,4 +163,4 @@ def python_lines(program: Program, job: Job, files: list[Path]) -> Counter[tuple
             sys.settrace(trace)
             session.run()
             sys.settrace(None)
-    return Counter({key: round(value * 1e9) for key, value in seconds.items()})
+    return {(Place(Path(file), line), function): time for (file, line, function), time in seconds.items()}

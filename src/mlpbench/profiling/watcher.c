@@ -16,11 +16,11 @@
 
 enum { MOST = 1 << 15, REGISTERS = 17, BURST = 256, FRAMES = 32, TRAP_FLAG = 0x100 };
 
-/* Each sample is the interrupted address, then the innermost address of the stack that is in the library. */
-uint64_t samples[MOST][2];
+/* For each: where it landed, then the innermost address of the stack that is in the library. */
+uint64_t interrupts[MOST][2];
 /* Each step is the registers in the order of ucontext_t, which ends with the address. Zeros end a burst. */
 uint64_t steps[MOST][REGISTERS];
-int sample_count, step_count;
+int interrupt_count, step_count;
 
 static uint64_t first, last;
 static long microseconds;
@@ -51,7 +51,7 @@ static uint64_t address_of(const mcontext_t *machine) { return machine->pc; }
 static void step(mcontext_t *machine) { (void)machine; }
 #endif
 
-static void sample(uint64_t address) {
+static void note_interrupt(uint64_t address) {
     uint64_t caller = is_inside(address) ? address : 0;
     if (!caller && first < last) {
         void *frames[FRAMES];
@@ -59,15 +59,15 @@ static void sample(uint64_t address) {
         for (int n = 0; n < depth && !caller; n++)
             if (is_inside((uint64_t)frames[n])) caller = (uint64_t)frames[n] - 1; /* inside the call itself */
     }
-    if (sample_count == MOST) return;
-    samples[sample_count][0] = address;
-    samples[sample_count++][1] = caller;
+    if (interrupt_count == MOST) return;
+    interrupts[interrupt_count][0] = address;
+    interrupts[interrupt_count++][1] = caller;
 }
 
 static void on_signal(int number, siginfo_t *info, void *context) {
     mcontext_t *machine = &((ucontext_t *)context)->uc_mcontext;
     (void)info;
-    if (!is_tracing) return sample(address_of(machine));
+    if (!is_tracing) return note_interrupt(address_of(machine));
     if (number == SIGALRM) burst_left = BURST;
     step(machine);
 }
