@@ -228,7 +228,7 @@ def test_a_file_too_slow_for_the_whole_work_says_how_much_was_checked():
 @pytest.mark.skipif(usable_cores() < 2, reason="needs two cores")
 def test_a_race_is_found_with_two_threads():
     racy = starter("race.c", "for (size_t visit", "\n#pragma omp parallel for\nfor (size_t visit")
-    succeeds("check", racy)
+    succeeds("check", racy, "--workload", tiny())
     status, text = command("check", racy, "--threads", 2)
     assert status == 1 and "race.c: wrong" in text and "--threads 2" in text
 
@@ -277,7 +277,7 @@ def test_sanitizers_name_the_line_of_an_overrun():
 def test_c_that_dies_is_pointed_to_the_sanitizers():
     dying = starter("mine.c", "return net;", "abort();")
     for verb in ("check", "try"):
-        status, text = command(verb, dying)
+        status, text = command(verb, dying, "--workload", tiny())
         assert status == 1 and "add --sanitize" in text
     assert "--sanitize" not in command("check", starter("broken.c", "return net;", "return net"))[1]
 

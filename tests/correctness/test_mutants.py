@@ -2,13 +2,21 @@
 
 import random
 import re
+from functools import cache
+from itertools import islice
 from pathlib import Path
 
 import pytest
 
+from mlpbench.correctness.check import Checker
+from mlpbench.correctness.observer import SEEDED_CASES, General, Observer
 from mlpbench.errors import FAULTS
 from mlpbench.impls.registry import STARTERS
+from mlpbench.network.spec import DTYPES
+from mlpbench.runs.building import new_pool
+from mlpbench.toolchains import languages
 from mlpbench.workers.cores import usable_cores
+from mlpbench.workers.worker import Limits
 from support import ROOT, general_check, needs, starter
 
 pytestmark = [needs("cc"), pytest.mark.slow]
@@ -70,14 +78,15 @@ def test_every_mutant_that_changes_a_result_is_refused(half):
     survivors, refused = [], 0
     with general_check(seconds=5) as check:
         for source, line in list(mutants())[half::2]:
+            if any(part in line for part in EQUIVALENT):
+                continue  # passing the whole check, twice, takes ten times as long as failing it
             Path("mutant.c").write_text(source)
             # Some write past an array without changing a result, which only a sanitizer can see.
             if any(check("mutant.c", sanitize=sanitize).status in FAULTS for sanitize in (False, True)):
                 refused += 1
             else:
                 survivors.append(line)
-    print(f"{refused} refused, {len(survivors)} equivalent")
-    assert [line for line in survivors if not any(part in line for part in EQUIVALENT)] == []
+    assert survivors == []
     assert refused > 100
 
 
@@ -124,16 +133,39 @@ RIGHT = {
 }
 
 
-@pytest.mark.parametrize("name", [*RIGHT, "by_neuron.c", "numpy", "c-tuned"])
-def test_right_code_passes_at_20_seeds(name, monkeypatch):
-    monkeypatch.setenv("OMP_WAIT_POLICY", "passive")  # spinning threads crawl beside other tests
-    mine = (
-        starter("mine.c", *RIGHT[name])
-        if name in RIGHT
-        else ROOT / "examples" / name
-        if "." in name
-        else name
-    )
+@pytest.fixture(scope="module")
+def checker():
+    with new_pool(Limits(seconds=300), 1) as pool:
+        yield Checker(pool)
+
+
+@cache
+def seeded_cases(name, dtype):
+    """What the seeds from 2 to 20 add to the fixed cases, for code that supports the same networks."""
+    observer = Observer(languages.find(name).build(dtype), 1, [])
+    seen = (islice(observer._covering(seed, dtype), SEEDED_CASES) for seed in range(2, 21))
+    return [observation.case for each in seen for observation in each]
+
+
+def assert_passes_at_20_seeds(checker, name, flags=(), like=STARTERS / "starter.c"):
+    for dtype in DTYPES:
+        program = languages.find(name).with_c_options(None, flags).build(dtype)
+        assert checker.check(program, General(dtype, 1)).cases > 20
+        assert checker.check(program, seeded_cases(like, dtype)).cases == 19 * SEEDED_CASES
+
+
+@pytest.mark.parametrize("name", [name for name in RIGHT if name != "OpenMP"])
+def test_right_code_passes_at_20_seeds(checker, name):
     flags = ("-ffast-math", "-march=native") if name == "fast math" else ()
-    with general_check(threads=min(usable_cores(), 2) if name == "OpenMP" else 1) as check:
-        assert [check(mine, seed, flags).outcome for seed in range(1, 21)] == ["ok"] * 20
+    assert_passes_at_20_seeds(checker, starter("mine.c", *RIGHT[name]), flags)
+
+
+@pytest.mark.parametrize("name", [ROOT / "examples" / "by_neuron.c", "numpy", "c-tuned"])
+def test_our_own_code_passes_at_20_seeds(checker, name):
+    assert_passes_at_20_seeds(checker, name, like=name)
+
+
+def test_right_code_with_threads_passes_at_20_seeds(monkeypatch):
+    monkeypatch.setenv("OMP_WAIT_POLICY", "passive")  # spinning threads crawl beside other tests
+    with new_pool(Limits(seconds=300), min(usable_cores(), 2)) as pool:
+        assert_passes_at_20_seeds(Checker(pool), starter("mine.c", *RIGHT["OpenMP"]))

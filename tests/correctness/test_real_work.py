@@ -1,5 +1,7 @@
 """The judge of a workload's real work, at its real size."""
 
+from functools import cache
+
 import pytest
 
 from mlpbench.correctness.judge import Judge, result_of
@@ -19,12 +21,16 @@ def pool():
         yield pool
 
 
+@cache
+def judge_of(pool, workload):
+    """It keeps the right answer, which takes longer to find than all the rest."""
+    return Judge(catalogue.work_of(catalogue.on_sample(catalogue.find_one(workload))), pool)
+
+
 def verified(pool, workload, impl):
-    work = catalogue.work_of(catalogue.on_sample(catalogue.find_one(workload)))
+    work = (judge := judge_of(pool, workload)).work
     program = languages.find(impl).build(work.workload.network.dtype)
-    return Judge(work, pool).verify_strictly(
-        program, work.samples, result_of(program, work.job(work.samples), 1), 1
-    )
+    return judge.verify_strictly(program, work.samples, result_of(program, work.job(work.samples), 1), 1)
 
 
 @pytest.mark.parametrize(

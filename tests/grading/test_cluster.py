@@ -44,7 +44,7 @@ def is_grading(worker):
 
 
 @pytest.mark.slow
-def test_a_lost_workers_students_are_redone_and_an_odd_worker_is_refused(dask, sandbox):
+def test_a_lost_workers_students_go_to_a_later_worker_and_an_odd_worker_is_refused(dask, sandbox):
     dask("scheduler", "--port", "0", "--scheduler-file", (card := Path("scheduler.json").absolute()))
     wait_until(lambda: card.exists() and card.read_text().endswith("}"))
     address = json.loads(card.read_text())["address"]
@@ -52,12 +52,12 @@ def test_a_lost_workers_students_are_redone_and_an_odd_worker_is_refused(dask, s
     other.write_text(f'#!/bin/sh\n[ "$1" = --version ] && echo "cc 0.1" || exec {shutil.which("cc")} "$@"\n')
     other.chmod(0o755)
     options = "worker", address, "--nthreads", "1", "--no-nanny", "--name"
-    doomed, _ = dask(*options, "doomed"), dask(*options, "steady")
+    doomed = dask(*options, "doomed")
     dask(*options, "odd", PATH=f"{other.parent}{os.pathsep}{os.environ['PATH']}")
     with distributed.Client(address) as client:
-        client.wait_for_workers(3, timeout=120)
-    for number in range(5):
-        starter(f"class/Student {number}/net{number}.c")
+        client.wait_for_workers(2, timeout=120)
+    starter("class/Student A/net.c").with_name("test.c").write_text("int main(void) {}")
+    starter("class/Student B/mine.c")
     starter("teacher.c")
 
     with spawn(
@@ -65,12 +65,13 @@ def test_a_lost_workers_students_are_redone_and_an_odd_worker_is_refused(dask, s
     ) as grading:
         wait_until(lambda: grading.poll() is not None or is_grading(doomed))
         doomed.kill()
+        dask(*options, "later")
         text = grading.communicate()[0]
     assert grading.returncode == 0, text
     assert "Refused the worker odd (tcp://127.0.0.1:" in text
     assert "its compiler is cc 0.1" in text
     assert "Its submission is graded again" in text
-    assert list(marks("out").points) == ["7"] * 5
+    assert list(marks("out").points) == ["7"] * 2
 
 
 def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):

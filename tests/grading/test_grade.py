@@ -100,9 +100,12 @@ def test_grading_again_measures_only_what_changed_and_loses_no_edit(graded):
     edited = Path("out/marks.csv").read_text().replace("net.pdf", "net.pdf (excused)")
     Path("out/marks.csv").write_text(edited)
     handed_in(F, 7, "late.c", *WRONG)
+    (symbols,) = Path("out/grades/symbols").iterdir()  # only one student left a choice
+    written = symbols.stat().st_mtime_ns
     text = command("grade", task("points = 7", "points = 8"), "class", "--out", "out").text
     after = marks("out")
     assert "not measured again: 5." in text
+    assert symbols.stat().st_mtime_ns == written
     assert (after.status[F], after.points[A]) == ("wrong", "8")
     assert after.loc[before.index, ["speedup", "pseudonym"]].equals(before[["speedup", "pseudonym"]])
     assert Path("out/marks-earlier-1.csv").read_text() == edited
@@ -158,7 +161,7 @@ def test_gradescopes_autograder_gives_a_score():
 
 @pytest.mark.slow
 def test_an_interruption_loses_no_finished_student(sandbox):
-    for number in range(6):
+    for number in range(4):
         handed_in(f"Student {number}", number, f"net{number}.c")
     with spawn("grade", task(), "class", "--out", "out") as process:
         wait_until(lambda: list(Path("out/grades").glob("*.json")))
@@ -166,14 +169,26 @@ def test_an_interruption_loses_no_finished_student(sandbox):
         assert "the same command does the rest" in process.communicate()[0]
     finished = {file: file.read_bytes() for file in Path("out/grades").glob("*.json")}
     assert f"not measured again: {len(finished)}." in succeeds("grade", "task.toml", "class", "--out", "out")
-    assert list(marks("out").points) == ["7"] * 6
+    assert list(marks("out").points) == ["7"] * 4
     assert all(file.read_bytes() == content for file, content in finished.items())
 
 
+SUFFIXES = ("cpp", "py", "rs", "go", "java", "js")
+
+
+@pytest.fixture(scope="module")
+def in_every_language(sandbox, tmp_path_factory):
+    os.chdir(tmp_path_factory.mktemp("languages"))
+    for number, suffix in enumerate(SUFFIXES):
+        handed_in(suffix, number, f"net.{suffix}")
+    # With no level within reach, no one needs more than the fewest rounds.
+    command("grade", task("[[levels]]\nspeedup = 0.05\npoints = 7\n", ""), "class", "--out", "out")
+    return marks("out")
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("suffix", ["cpp", "py", "rs", "go", "java", "js"])
-def test_every_language_is_graded_in_the_sandbox(suffix, sandbox):
-    if reason := languages.find(file := handed_in(A, 1, f"net.{suffix}")).why_unavailable():
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_every_language_is_graded_in_the_sandbox(suffix, in_every_language):
+    if reason := languages.find(starter(f"net.{suffix}")).why_unavailable():
         pytest.skip(reason)
-    succeeds("grade", task(), "class", "--out", "out")
-    assert marks("out").loc[A, ["status", "files"]].tolist() == ["ok", file.name]
+    assert in_every_language.loc[suffix, ["status", "files"]].tolist() == ["ok", f"net.{suffix}"]

@@ -3,12 +3,12 @@
 import json
 import os
 import pickle
-import shutil
 import socket
 from pathlib import Path
 
 import pytest
 
+from mlpbench.grading.gradebook import Gradebook
 from mlpbench.workers import plain
 from mlpbench.workers.messages import Blocked, Raised, Request, Returned
 from support import command, marks, refused, starter, task
@@ -57,15 +57,20 @@ def test_only_the_sandbox_keeps_code_from_files_variables_and_the_network(sandbo
         included = reporting("Student B", "")
         included.write_text(f'#include "{here}/home/secret"\n{included.read_text()}')
 
-        assert "Student A" in reasons()  # which leaves marks for the next try
-        shutil.rmtree("out/grades")
+        # With two sources, the compiler reads this student's files already to choose among them.
+        reporting("Student C", "").with_name("extra.c").write_text(f'#include "{here}/home/secret"')
+        Path("out").mkdir()
+        Gradebook(Path("out")).write_marks(b"earlier marks", [])
+
         inside = reasons()
         assert inside["Student A"] == "reached:"
         assert "secret: No such file" in inside["Student B"] or "file not found" in inside["Student B"]
+        assert "extra.c was not used, since it does not compile" in marks("out").note["Student C"]
         assert not Path("written").exists()
 
         outside = reasons("--no-sandbox")
-        assert list(outside) == [f"reached: {' '.join(tries)}", "reached:"]
+        assert list(outside) == [f"reached: {' '.join(tries)}", "reached:", "reached:"]
+        assert marks("out").note["Student C"] == "left aside: extra.c"
 
 
 @pytest.mark.slow

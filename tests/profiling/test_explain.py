@@ -7,16 +7,22 @@ from pathlib import Path
 
 import pytest
 
+from mlpbench.profiling.counting import counts_of
 from mlpbench.profiling.disassembly import Instruction, Place
 from mlpbench.profiling.findings import findings
 from mlpbench.profiling.loops import Loop, reasons_in
 from mlpbench.profiling.profile import FlagTrial, Profile
+from mlpbench.profiling.profiler import profiled
 from mlpbench.profiling.watching import Watcher
 from mlpbench.record.estimates import Estimate
+from mlpbench.record.rates import operations_per_sample
+from mlpbench.runs.building import new_pool
+from mlpbench.runs.planning import data_facts
 from mlpbench.toolchains import languages, machine
+from mlpbench.workers.worker import Limits
 from mlpbench.workloads import catalogue
 from mlpbench.workloads.session import Session
-from support import ROOT, command, needs, results, starter, succeeds
+from support import ROOT, command, needs, results, starter, succeeds, tiny
 
 pytestmark = [
     needs("cc", "objdump"),
@@ -38,12 +44,38 @@ def explained(name, *options):
     return json.loads(succeeds("explain", name, "--json", *options))
 
 
+@pytest.fixture(scope="module")
+def profile_of():
+    """What `explain` learns by looking inside, without its check and its timing, which take far longer."""
+    with new_pool(Limits(seconds=300), 1) as pool:
+
+        def look(name, workload="mnist-batch", samples=512, with_counts=False):
+            work = catalogue.work_of(catalogue.on_sample(catalogue.find_one(workload)))
+            recipe, job = languages.find(name), work.job(samples)
+            program = recipe.build(work.workload.network.dtype)
+            profile = Profile(
+                recipe.name, work.workload, data_facts(work).density, widest_bits=machine.widest_vector_bits()
+            )
+            with pool.worker(program) as worker:
+                profile = worker.call(profiled, profile, recipe, program, job, job)
+                if with_counts:
+                    profile.counts = worker.call(counts_of, recipe, program, work.job(work.step))
+            return profile
+
+        yield look
+
+
+def wide():
+    """Little work, on rows of weights that are long enough for vectors and for far strides."""
+    return tiny(".", "[20, 7, 3]", "[100, 64, 3]", '"relu", "softmax"', '"sigmoid", "sigmoid"', "cross_entropy", "mse")
+
+
 def source_of(found):
     return Path(found["file"]).read_text().splitlines()[found["line"] - 1]
 
 
 def test_a_strided_loop_is_found_at_its_line():
-    answer = explained(ROOT / "examples" / "by_neuron.c", "--workload", "mnist-online", "--out", "page")
+    answer = explained(ROOT / "examples" / "by_neuron.c", "--workload", wide(), "--out", "page")
     shares = [line["share"] for line in answer["lines"]]
     assert shares == sorted(shares, reverse=True) and 0.9 < sum(shares) <= 1.001
     assert answer["findings"][0]["kind"] == "strided-access"
@@ -53,7 +85,7 @@ def test_a_strided_loop_is_found_at_its_line():
 
 
 def test_wrong_code_is_not_profiled():
-    status, text = command("explain", starter("mine.c", "-= step", "+= step"))
+    status, text = command("explain", starter("mine.c", "-= step", "+= step"), "--workload", tiny())
     assert status == 1 and "wrong sign" in text and not Path("results").exists()
 
 
@@ -73,6 +105,20 @@ def test_what_is_left_over_from_a_loop_of_vectors_is_no_scalar_loop(line, kind):
     assert [finding.kind for finding in findings(profile)] == [kind]
 
 
+def test_a_finding_has_the_measured_share_of_its_loops():
+    loops = [
+        Loop([Instruction(0, "addss %xmm0,%xmm1", "f", Place(Path("a.c"), line), share)], 0, "", [100])
+        for line, share in ((1, 0.25), (2, 0.125))
+    ]
+    profile = Profile("a.c", catalogue.find_one("xor"), 1, lines={loops[0].place: 1}, loops=loops)
+    assert [finding.share for finding in findings(profile)] == [0.375]
+
+
+def test_the_roofline_charges_a_sample_with_its_data_alone():
+    workload = catalogue.find_one("mnist-online")
+    assert Profile("a.c", workload, 0.2).intensity == operations_per_sample(workload, 0.2) / (8 * (784 + 10))
+
+
 def test_a_counter_is_read_where_linux_offers_one():
     job = catalogue.work_of(catalogue.find_one("xor")).job(4000)
     with Session(languages.find("c-O3").load("float64"), job, 1) as session:
@@ -86,23 +132,28 @@ def test_a_counter_is_read_where_linux_offers_one():
 @pytest.mark.slow
 @pytest.mark.skipif(machine.widest_vector_bits() < 256, reason="needs AVX")
 @pytest.mark.parametrize("rung", RUNGS)
-def test_each_rungs_leading_finding_is_the_next_step_and_the_last_one_is_gone(rung, monkeypatch):
-    # Which loops lead to which finding is tested here. How fast each rung is belongs to a benchmark.
-    monkeypatch.setattr("mlpbench.profiling.findings.GOOD", 1.0)
-    if RUNGS[rung] == "narrow-vectors":
-        gain = Estimate(1.2, 1.15, 1.25)
-        monkeypatch.setattr(
-            "mlpbench.runs.explain.FlagTrial", lambda flags, option, *_: FlagTrial(flags, option, gain, True)
-        )
-    kinds = [finding["kind"] for finding in explained(LADDER / rung)["findings"]]
+def test_each_rungs_leading_finding_is_the_next_step_and_the_last_one_is_gone(rung, profile_of):
+    kinds = [finding.kind for finding in findings(profile_of(LADDER / rung))]
     cured = list(RUNGS.values())[: list(RUNGS).index(rung)][-1:]
     assert not set(cured) & set(kinds)
     assert RUNGS[rung] is None or kinds[0] == RUNGS[rung]
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(machine.widest_vector_bits() < 256, reason="needs AVX")
+def test_narrow_vectors_lead_to_a_trial_of_flags(monkeypatch):
+    gain = Estimate(1.2, 1.15, 1.25)  # how much faster it really is belongs to a benchmark
+    monkeypatch.setattr(
+        "mlpbench.runs.explain.FlagTrial", lambda flags, option, *_: FlagTrial(flags, option, gain, True)
+    )
+    monkeypatch.setattr("mlpbench.runs.explain.SECONDS", 2)
+    found = explained(LADDER / "3_skip_zeros.c")["findings"][0]
+    assert found["kind"] == "narrow-vectors" and "-march=native" in found["text"]
+
+
+@pytest.mark.slow
 def test_one_command_checks_and_ranks_the_ladder():
-    options = "--workload", "mnist-batch", "--rounds", 1, "--out", "run"
+    options = "--workload", "mnist-batch", "--data", "sample", "--rounds", 1, "--out", "run"
     succeeds("run", "--impl", LADDER, "--baseline", "c-tuned", "--impl", "c-tuned", *options)
     assert dict(results("run")["status"]) == dict.fromkeys([*RUNGS, "c-tuned"], "ok")
 
@@ -132,16 +183,16 @@ STYLES = {
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", STYLES)
-def test_other_slow_styles(kind):
+def test_other_slow_styles(kind, profile_of):
     suffix, workload, change, word = STYLES[kind]
-    answer = explained(starter(f"mine.{suffix}", *change), "--workload", workload, "--timeout", 8)
-    (finding,) = [finding for finding in answer["findings"] if finding["kind"] == kind]
-    assert word in source_of(finding)
+    profile = profile_of(starter(f"mine.{suffix}", *change), workload)
+    (finding,) = [finding for finding in findings(profile) if finding.kind == kind]
+    assert word in finding.place.text
 
 
 @pytest.mark.slow
 def test_a_missing_optimisation_is_measured():
-    finding = explained(starter("mine.c"), "--cflags=-O0")["findings"][0]
+    finding = explained(starter("mine.c"), "--cflags=-O0", "--workload", wide())["findings"][0]
     assert finding["kind"] == "not-optimised" and "With --cflags=-O3 it passes the check" in finding["text"]
 
 
@@ -149,24 +200,24 @@ def test_a_missing_optimisation_is_measured():
 @pytest.mark.parametrize(
     "suffix", [pytest.param("cpp", marks=needs("c++")), pytest.param("rs", marks=needs("rustc")), "s"]
 )
-def test_other_compiled_languages_get_lines_loops_and_counts(suffix):
+def test_other_compiled_languages_get_lines_loops_and_counts(suffix, profile_of):
     succeeds("new", name := f"mine.{suffix}")
-    answer = explained(name)
-    assert Path(answer["lines"][0]["file"]).name == name and answer["loops"][0]["vector_bits"] == 128
-    assert "zeros-multiplied" in [finding["kind"] for finding in answer["findings"]]
+    profile = profile_of(name, with_counts=True)
+    assert next(iter(profile.lines)).file.name == name and profile.loops[0].bits == 128
+    assert "zeros-multiplied" in [finding.kind for finding in findings(profile)]
     if shutil.which("valgrind"):
-        assert answer["counts"]["instructions"] > 784 * 128 / 4
+        assert profile.counts.instructions > 784 * 128 / 4
 
 
 @pytest.mark.slow
 def test_good_code_gets_no_finding():
-    assert explained("c-tuned")["findings"] == []
+    assert explained("c-tuned", "--workload", wide())["findings"] == []
 
 
 @pytest.mark.slow
 @needs("node")
 def test_another_program_gets_what_can_be_measured_from_outside():
-    answer = explained(starter("mine.js"), "--workload", "xor")
+    answer = explained(starter("mine.js"), "--workload", tiny())
     assert (
         answer["seconds_per_sample"] > 0
         and answer["lines"] == []

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import shutil
 from pathlib import Path
 
@@ -11,7 +12,6 @@ from mlpbench.toolchains import languages, machine
 from support import command, needs, results, shell, starter, succeeds, tiny
 
 pytestmark = needs("cc")
-on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86 processor")
 INCLUDE = "#include <string.h>"
 
 
@@ -83,24 +83,24 @@ def test_check_run_and_reproduce_build_the_same_from_any_folder(monkeypatch):
     assert str(home) not in Path("first/run.json").read_text()
 
 
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (b'#include "tuned/tuned.c"', "tuned/tuned.c"),
-        (b'#include "portable.c"', "portable.c"),
-        ("int x;".encode("utf-16"), "Save it as UTF-8"),
-        pytest.param(
+def test_what_does_not_compile_says_so_and_says_why():
+    files = {
+        "a.c": (b'#include "tuned/tuned.c"', "tuned/tuned.c"),
+        "b.c": (b'#include "portable.c"', "portable.c"),
+        "c.c": ("int x;".encode("utf-16"), "Save it as UTF-8"),
+    }
+    if platform.machine() == "x86_64":
+        files["d.c"] = (
             b"#include <immintrin.h>\nvoid f(float *a) { _mm256_storeu_ps(a, _mm256_setzero_ps()); }",
             "intrinsics need the flag --cflags=-march=native",
-            marks=on_x86,
-        ),
-    ],
-)
-def test_what_does_not_compile_says_so_and_says_why(content, message):
-    Path("mine.c").write_bytes(content)
-    status, text = command("check", "mine.c")
-    assert status == 1 and "mine.c: does not compile" in text and message in text
-    assert "crashed" not in text
+        )
+    for name, (content, _) in files.items():
+        Path(name).write_bytes(content)
+    status, text = command("check", *files, "--workload", tiny())
+    assert status == 1 and "crashed" not in text
+    said = dict(re.findall(r"(?ms)^(\w\.c): (does not compile.*?)(?=^\w\.c: does|\Z)", text))
+    for name, (_, message) in files.items():
+        assert message in said[name], text
 
 
 def test_warnings_are_shown_from_the_cache_too():
