@@ -150,8 +150,9 @@ def seeded_cases(name, dtype):
 def assert_passes_at_20_seeds(checker, name, flags=(), like=STARTERS / "starter.c"):
     for dtype in DTYPES:
         program = languages.find(name).with_c_options(None, flags).build(dtype)
-        assert checker.check(program, General(dtype, 1)).cases > 20
-        assert checker.check(program, seeded_cases(like, dtype)).cases == 19 * SEEDED_CASES
+        assert checker.check(program, General(dtype, 1)).cases > SEEDED_CASES
+        cases = seeded_cases(like, dtype)
+        assert checker.check(program, cases).cases == len(cases) > 100
 
 
 @pytest.mark.parametrize("name", [name for name in RIGHT if name != "OpenMP"])

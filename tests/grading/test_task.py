@@ -2,17 +2,17 @@ from pathlib import Path
 
 import pytest
 
+from mlpbench.grading.loaded_task import Machine, load_task
 from mlpbench.grading.task import read_task
-from mlpbench.grading.terms import Machine, read_terms
 from mlpbench.record.estimates import Estimate
 from support import refused, starter, succeeds, task
 
 
 def test_the_commented_task_is_valid():
     succeeds("new", "task.toml")
-    terms = read_terms(Path("task.toml"))
-    assert terms.work.workload.name == "mnist-batch"
-    assert [(level.speedup, level.points) for level in terms.task.levels] == [(None, 4), (1, 7), (3, 10)]
+    loaded = load_task(Path("task.toml"))
+    assert loaded.work.workload.name == "mnist-batch"
+    assert [(level.speedup, level.points) for level in loaded.task.levels] == [(None, 4), (1, 7), (3, 10)]
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_swapped_arguments_are_noticed():
 
 def test_only_what_changes_a_measurement_calls_for_a_new_one():
     def fingerprint(*changes, cpu="A"):
-        return read_terms(task(*changes)).fingerprint(Machine(cpu, "cc 1", "1"))
+        return load_task(task(*changes)).fingerprint(Machine(cpu, "cc 1", "1"))
 
     assert fingerprint() == fingerprint("points = 10", "points = 12", "version = 1", 'title = "Week 3"')
     changed = [fingerprint('"-O2"', '"-O3"'), fingerprint("100", "50"), fingerprint(cpu="B")]

@@ -67,7 +67,15 @@ def profile_of():
 
 def wide():
     """Little work, on rows of weights that are long enough for vectors and for far strides."""
-    return tiny(".", "[20, 7, 3]", "[100, 64, 3]", '"relu", "softmax"', '"sigmoid", "sigmoid"', "cross_entropy", "mse")
+    network = (
+        "[20, 7, 3]",
+        "[100, 64, 3]",
+        '"relu", "softmax"',
+        '"sigmoid", "sigmoid"',
+        "cross_entropy",
+        "mse",
+    )
+    return tiny(".", *network, "batch_size = 16", "batch_size = 1")
 
 
 def source_of(found):

@@ -14,8 +14,8 @@ from mlpbench.errors import FAULTS, InputError
 
 if TYPE_CHECKING:
     from mlpbench.grading.graders import Graders
+    from mlpbench.grading.loaded_task import LoadedTask
     from mlpbench.grading.marking import Mark
-    from mlpbench.grading.terms import Terms
 
 commands = typer.Typer()
 MOST_ROWS = 40  # in the terminal
@@ -52,13 +52,13 @@ def grade(
     from mlpbench.files import file_stem
     from mlpbench.grading import archives, exports, outputs
     from mlpbench.grading.gradebook import Gradebook
+    from mlpbench.grading.loaded_task import load_task
     from mlpbench.grading.marking import marks_of
-    from mlpbench.grading.terms import read_terms
     from mlpbench.reports.units import counted
     from mlpbench.runs.folder import RESULTS, alone_in
     from mlpbench.workloads import catalogue
 
-    terms = read_terms(task)
+    loaded = load_task(task)
     is_own = single or (submissions.is_file() and not submissions.name.lower().endswith(archives.SUFFIXES))
     out = out or RESULTS / "graded" / file_stem(
         f"{task.stem}-{submissions.resolve().name}" if is_own else task.stem
@@ -66,20 +66,20 @@ def grade(
     with exports.opened(submissions, out, single) as export:
         is_sandboxed = not no_sandbox and (bool(scheduler) or _has_sandbox(is_needed=not is_own))
         private = tuple(path.resolve() for path in (submissions, out))
-        terms = replace(terms, is_sandboxed=is_sandboxed, private=private)
+        loaded = replace(loaded, is_sandboxed=is_sandboxed, private=private)
         if not is_own:
             say(f"Read {submissions} as {export.kind}: {counted(len(export.students), 'student')}.")
-        for reading in catalogue.readings([terms.work.workload]):
+        for reading in catalogue.readings([loaded.work.workload]):
             say(reading)
         if export.passed_over:
             complain(f"Passed over, as no student's: {', '.join(export.passed_over)}")
         out.mkdir(parents=True, exist_ok=True)
         try:
-            with alone_in(out), _graders(terms, scheduler) as graders:
+            with alone_in(out), _graders(loaded, scheduler) as graders:
                 book = Gradebook(out)
                 with progress_bar(quiet_when_piped=export.is_single) as progress:
-                    marks = marks_of(export.students, terms, graders, book, progress)
-                kept = outputs.write_all(book, marks, terms, graders.machine)
+                    marks = marks_of(export.students, loaded, graders, book, progress)
+                kept = outputs.write_all(book, marks, loaded, graders.machine)
         except KeyboardInterrupt:
             complain("Stopped. The finished students are kept, and the same command does the rest.")
             raise typer.Exit(INTERRUPTED) from None
@@ -108,16 +108,16 @@ def _has_sandbox(is_needed: bool) -> bool:
     return not reason
 
 
-def _graders(terms: "Terms", scheduler: str | None) -> AbstractContextManager["Graders"]:
+def _graders(loaded: "LoadedTask", scheduler: str | None) -> AbstractContextManager["Graders"]:
     from mlpbench.grading.graders import LocalGraders
 
     if not scheduler:
-        return LocalGraders(terms)
+        return LocalGraders(loaded)
     try:
         from mlpbench.grading.cluster import ClusterGraders
     except ModuleNotFoundError:
         raise InputError("--scheduler needs mlpbench's extra for Dask: pip install '.[cluster]'") from None
-    return ClusterGraders(scheduler, terms, complain)
+    return ClusterGraders(scheduler, loaded, complain)
 
 
 def _show_one(mark: "Mark", out: Path) -> None:

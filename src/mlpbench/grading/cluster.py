@@ -12,8 +12,8 @@ from distributed import Client, Future, KilledWorker, Security, as_completed, co
 
 from mlpbench.errors import Failure, InputError, MachineFault
 from mlpbench.grading.graders import LocalGraders, Step, why_no_sandbox
+from mlpbench.grading.loaded_task import LoadedTask, Machine
 from mlpbench.grading.sources import Sources
-from mlpbench.grading.terms import Machine, Terms
 
 CONNECT_SECONDS = 10
 WORKER_SECONDS = 60  # for which a cluster may be without a worker that can grade
@@ -31,8 +31,8 @@ class WorkerFault(Exception):
 class ClusterGraders:
     """Dask chooses among the accepted workers, and repeats the work of one that is lost."""
 
-    def __init__(self, address: str, terms: Terms, warn: Callable[[str], None]) -> None:
-        self.address, self.terms, self.warn, self.ticket = address, terms, warn, uuid4().hex
+    def __init__(self, address: str, loaded: LoadedTask, warn: Callable[[str], None]) -> None:
+        self.address, self.loaded, self.warn, self.ticket = address, loaded, warn, uuid4().hex
         self.seen: set[str] = set()
         self.accepted: set[str] = set()
 
@@ -113,9 +113,9 @@ class ClusterGraders:
         """The most common one among the workers, or ours if that is as common as any."""
         with suppress(TimeoutError):
             self.client.wait_for_workers(1, timeout=WORKER_SECONDS)
-        answers = self.client.run(Machine.here, self.terms.task, on_error="return").values()
+        answers = self.client.run(Machine.here, self.loaded.task, on_error="return").values()
         counts = Counter(answer for answer in answers if isinstance(answer, Machine) and answer.compiler)
-        ours = Machine.here(self.terms.task)
+        ours = Machine.here(self.loaded.task)
         self.machine = max(counts, key=lambda machine: (counts[machine], machine == ours), default=ours)
         if not self._threads():
             raise InputError(f"the cluster at {self.address} has no worker that can grade")
@@ -146,7 +146,7 @@ class ClusterGraders:
     def _admit(self, worker: str) -> None:
         self.seen.add(worker)
         asked = self.client.run(
-            _begin, self.ticket, self.terms, self.machine, workers=[worker], on_error="return"
+            _begin, self.ticket, self.loaded, self.machine, workers=[worker], on_error="return"
         )
         if refusal := asked.get(worker, "it does not answer"):
             name = self.client.run(_name, workers=[worker], on_error="ignore").get(worker)
@@ -174,16 +174,16 @@ def _name(dask_worker: Any) -> str:
     return str(dask_worker.name)
 
 
-def _begin(ticket: str, terms: Terms, agreed: Machine) -> str | None:
+def _begin(ticket: str, loaded: LoadedTask, agreed: Machine) -> str | None:
     """Returns why this worker cannot take part."""
-    here = Machine.here(terms.task)
+    here = Machine.here(loaded.task)
     for part, title in (("cpu", "CPU"), ("compiler", "compiler"), ("mlpbench", "mlpbench")):
         if getattr(here, part) != getattr(agreed, part):
             own = getattr(here, part) or "missing"
             return f"its {title} is {own}, and the class's is {getattr(agreed, part)}"
-    if terms.is_sandboxed and (reason := why_no_sandbox()):
+    if loaded.is_sandboxed and (reason := why_no_sandbox()):
         return reason
-    _graders[ticket] = LocalGraders(terms).__enter__()
+    _graders[ticket] = LocalGraders(loaded).__enter__()
     return None
 
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from mlpbench.grading.grade import Timing
+from mlpbench.grading.loaded_task import LoadedTask, Machine
 from mlpbench.grading.marking import Mark
-from mlpbench.grading.terms import Machine, Terms
 from mlpbench.record.estimates import Estimate
 from mlpbench.record.schema import MARGIN
 from mlpbench.reports.rendering import write_page
@@ -87,7 +87,7 @@ def for_gradescope(mark: Mark) -> dict[str, object]:
     }
 
 
-def write_feedback(path: Path, mark: Mark, terms: Terms, machine: Machine) -> None:
+def write_feedback(path: Path, mark: Mark, terms: LoadedTask, machine: Machine) -> None:
     write_page(
         path,
         "student.html",

@@ -15,9 +15,9 @@ from mlpbench.errors import Failure, InputError, MachineFault
 from mlpbench.files import cache_folder
 from mlpbench.grading.advice import Advice, advice_from
 from mlpbench.grading.grade import Grade, Timing
+from mlpbench.grading.loaded_task import BASELINE, LoadedTask, Machine
 from mlpbench.grading.sources import NESTING, Sources
 from mlpbench.grading.symbols import SymbolTable, symbols_of
-from mlpbench.grading.terms import BASELINE, Machine, Terms
 from mlpbench.profiling.profile import Profile
 from mlpbench.profiling.profiler import PROFILED_SECONDS, SHORT_SECONDS
 from mlpbench.record.estimates import MIN_ROUNDS, Estimates, estimate
@@ -48,14 +48,14 @@ HINTS = {
 
 
 class Grader:
-    def __init__(self, terms: Terms) -> None:
-        self.terms, self.task, self.workload = terms, terms.task, terms.work.workload
+    def __init__(self, loaded: LoadedTask) -> None:
+        self.loaded, self.task, self.workload = loaded, loaded.task, loaded.work.workload
         # The pool and the folder go when this worker ends.
-        self.pool = new_pool(self.task.limits, self.task.threads, _variables(terms)).__enter__()
+        self.pool = new_pool(self.task.limits, self.task.threads, _variables(loaded)).__enter__()
         if C.language in self.task.languages and Machine.here(self.task).compiler:
             self._try_the_build()
-        baseline = replace(terms.baseline_recipe(Path(tempfile.mkdtemp())), name=BASELINE)
-        self.judge = Judge(terms.work, self.pool)
+        baseline = replace(loaded.baseline_recipe(Path(tempfile.mkdtemp())), name=BASELINE)
+        self.judge = Judge(loaded.work, self.pool)
         # A submission does the whole work unless that would pass the task's timeout.
         seconds = MIN_ROUNDS * self.task.timeout
         self.check = WorkloadCheck(self.judge, Checker(self.pool), SEED, seconds, STANDARD_SECONDS)
@@ -70,7 +70,7 @@ class Grader:
             )
         self.baseline = admitted.entries[BASELINE]
         self.tuned = estimate(taken.readings, BASELINE).speedup(TUNED, BASELINE)
-        self.density = data_facts(terms.work).density
+        self.density = data_facts(loaded.work).density
 
     def symbols(self, sources: Sources) -> SymbolTable:
         with self._placed(sources) as recipe:
@@ -93,11 +93,11 @@ class Grader:
         """On disk, and in a sandbox if there is to be one."""
         with tempfile.TemporaryDirectory() as folder:
             recipe = sources.written(Path(folder), SUBMISSION, self.task)
-            if not self.terms.is_sandboxed:
+            if not self.loaded.is_sandboxed:
                 yield recipe
                 return
             named = c_flags.paths_in(self.task.flags, Path())
-            walls = sandbox.Sandbox((Path(folder), *named), (*recipe.compiler[:1], "cc"), self.terms.private)
+            walls = sandbox.Sandbox((Path(folder), *named), (*recipe.compiler[:1], "cc"), self.loaded.private)
             with self.pool.opened(walls):
                 yield replace(recipe, sandbox=walls)
 
@@ -107,7 +107,7 @@ class Grader:
             with self._placed(FAULTLESS) as recipe, self.pool.worker(recipe) as worker:
                 worker.call(recipe.build, self.workload.network.dtype)
         except Failure as failure:
-            place = " in the sandbox" if self.terms.is_sandboxed else ""
+            place = " in the sandbox" if self.loaded.is_sandboxed else ""
             raise MachineFault(
                 f"with the task's compiler and flags{place}, even a faultless C file fails: {failure.reason}"
             ) from None
@@ -148,7 +148,7 @@ class Grader:
         if self.tuned:
             seconds[TUNED] = timing.seconds_per_sample * timing.speedup.value / self.tuned.value
         profile = Profile(SUBMISSION, self.workload, self.density, seconds, widest_bits=widest_vector_bits())
-        work, program = self.terms.work, entry.program
+        work, program = self.loaded.work, entry.program
         jobs = [
             work.job(work.rounded(entry.samples_in(length))) for length in (PROFILED_SECONDS, SHORT_SECONDS)
         ]
@@ -169,8 +169,8 @@ class Grader:
             yield f"Other programs held the core for {waited:.0%} of the time. That was left out."
 
 
-def _variables(terms: Terms) -> dict[str, str]:
+def _variables(loaded: LoadedTask) -> dict[str, str]:
     """The baseline runs outside the sandbox, and must get no other environment than the submissions."""
-    if not terms.is_sandboxed:
+    if not loaded.is_sandboxed:
         return dict(os.environ)
     return sandbox.passed(os.environ) | {"HOME": str(Path.home()), "MLPBENCH_CACHE": str(cache_folder())}

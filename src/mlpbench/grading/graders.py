@@ -7,8 +7,8 @@ from typing import Protocol, Self, TypeVar
 
 from mlpbench.errors import Failure, InputError, MachineFault
 from mlpbench.grading.grader import Grader
+from mlpbench.grading.loaded_task import LoadedTask, Machine
 from mlpbench.grading.sources import Sources
-from mlpbench.grading.terms import Machine, Terms
 from mlpbench.runs.building import BUILT_IN_SECONDS
 from mlpbench.workers.cores import claimed_cores, separate_cores, usable_cores
 from mlpbench.workers.launcher import NoSandbox, SandboxLauncher
@@ -41,13 +41,13 @@ def why_no_sandbox() -> str | None:
 
 
 class LocalGraders:
-    def __init__(self, terms: Terms) -> None:
-        task = terms.task
+    def __init__(self, loaded: LoadedTask) -> None:
+        task = loaded.task
         if task.threads > usable_cores():
             raise InputError(
                 f"the task has {task.threads} threads, and this machine has {usable_cores()} cores"
             )
-        self.terms, self.machine = terms, Machine.here(task)
+        self.loaded, self.machine = loaded, Machine.here(task)
         limits = Limits(STUDENT_TIMEOUTS * task.timeout, 2 * task.memory_limit + SPARE_MEGABYTES)
         self.pool = Pool(limits, task.threads, [Grader.__module__])
         self.idle: dict[tuple[int, ...], Remote[Grader]] = {}
@@ -61,7 +61,7 @@ class LocalGraders:
 
     def call(self, step: Step[R], sources: Sources) -> R | Failure:
         """Several threads, and several processes, may call this at once."""
-        with claimed_cores(self.terms.task.threads, self.pool.stop_if_closed) as cores:
+        with claimed_cores(self.loaded.task.threads, self.pool.stop_if_closed) as cores:
             grader = self.idle.pop(cores, None) or self._grader(cores)
             try:
                 result = grader.call(step, sources)
@@ -74,7 +74,7 @@ class LocalGraders:
             return result
 
     def map(self, step: Step[R], due: Iterator[Sources]) -> Iterator[tuple[Sources, R | Failure]]:
-        lanes = min(max(len(separate_cores()) // self.terms.task.threads, 1), MAX_LANES)
+        lanes = min(max(len(separate_cores()) // self.loaded.task.threads, 1), MAX_LANES)
         running: dict[Future[R | Failure], Sources] = {}
         threads = ThreadPoolExecutor(lanes)
         try:
@@ -92,7 +92,7 @@ class LocalGraders:
         worker = self.pool.worker(cores=cores)
         worker.expected_seconds = BUILT_IN_SECONDS  # this also keeps the supervisor from looking often
         try:
-            return worker.create(Grader, self.terms)
+            return worker.create(Grader, self.loaded)
         except Failure as failure:
             raise MachineFault(
                 f"the grader could not start: it {failure.reason}\n{failure.details}"

@@ -14,10 +14,10 @@ from mlpbench.grading.grade import Grade
 from mlpbench.grading.gradebook import Gradebook
 from mlpbench.grading.grader import Grader
 from mlpbench.grading.graders import Graders
+from mlpbench.grading.loaded_task import LoadedTask
 from mlpbench.grading.sources import Sources
 from mlpbench.grading.symbols import SymbolTable
 from mlpbench.grading.task import Standing, Task
-from mlpbench.grading.terms import Terms
 from mlpbench.runs.building import Progress
 
 LONGEST_STEM = 60  # characters, of up to four bytes each
@@ -52,10 +52,10 @@ class Mark:
 
 
 def marks_of(
-    students: list[Student], terms: Terms, graders: Graders, book: Gradebook, progress: Progress
+    students: list[Student], loaded: LoadedTask, graders: Graders, book: Gradebook, progress: Progress
 ) -> list[Mark]:
-    marks = _unmarked(students, terms.task, book)
-    setting = terms.fingerprint(graders.machine)
+    marks = _unmarked(students, loaded.task, book)
+    setting = loaded.fingerprint(graders.machine)
     tables = _symbol_tables(marks, setting, graders, book, progress)
     waiting: dict[str, list[Mark]] = defaultdict(list)  # the very same files are measured once
     unsettled = len(marks)

@@ -11,8 +11,8 @@ from mlpbench.files import write_atomically
 from mlpbench.grading import feedback
 from mlpbench.grading.grade import Timing
 from mlpbench.grading.gradebook import Gradebook
+from mlpbench.grading.loaded_task import LoadedTask, Machine
 from mlpbench.grading.marking import Mark
-from mlpbench.grading.terms import Machine, Terms
 from mlpbench.record.estimates import Estimate
 from mlpbench.record.schema import MARGIN
 from mlpbench.reports.columns import speed
@@ -27,7 +27,7 @@ def page_of(mark: Mark) -> str:
     return f"feedback/{mark.stem}.html"
 
 
-def write_all(book: Gradebook, marks: list[Mark], terms: Terms, machine: Machine) -> Path | None:
+def write_all(book: Gradebook, marks: list[Mark], terms: LoadedTask, machine: Machine) -> Path | None:
     """Returns where the earlier marks were kept, if they had to be."""
     # The mark at the start makes a spreadsheet read the names as UTF-8.
     table = codecs.BOM_UTF8 + as_csv(pd.DataFrame(map(_row, marks), dtype=object))

@@ -37,7 +37,7 @@ class Machine:
 
 
 @dataclass(frozen=True)
-class Terms:
+class LoadedTask:
     task: Task
     work: Work
     baseline: Sources | None  # None for one that goes by its name
@@ -63,7 +63,7 @@ class Terms:
         return hashlib.sha256(repr((task, work, baseline, self.is_sandboxed, machine)).encode()).hexdigest()
 
 
-def read_terms(path: Path) -> Terms:
+def load_task(path: Path) -> LoadedTask:
     """Files are looked for beside the task."""
     task = read_task(path)
     beside = path.parent / task.baseline
@@ -76,4 +76,4 @@ def read_terms(path: Path) -> Terms:
             raise InputError("the baseline must be source code, so that it can be built as the task says")
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    return Terms(task, work, Sources.of_recipe(as_the_task_builds(recipe, task)) if is_file else None)
+    return LoadedTask(task, work, Sources.of_recipe(as_the_task_builds(recipe, task)) if is_file else None)
