@@ -40,7 +40,7 @@ def test_black_and_white(dtype):
 
 def test_test_rows_take_the_scale_of_the_training_rows():
     dataset = read_dataset(write_npz(X // 16, X // 32))
-    assert dataset.test.inputs("float32") == pytest.approx(X // 32 / 15)
+    np.testing.assert_allclose(dataset.test.inputs("float32"), X // 32 / 15, rtol=1e-6)
 
 
 def test_test_rows_that_are_plainly_on_another_scale_keep_it():
@@ -54,7 +54,7 @@ def test_a_few_far_off_pixels_are_refused_until_the_scale_is_stated():
     pixels[4, 0] = 99
     assert "image 5 holds 99" in fault_in(write_npz(pixels, pixels))
     dataset = read_dataset(Path("a.npz"), scale=Scale(0, 15))
-    assert dataset.train.inputs("float32") == pytest.approx(pixels / 15)
+    np.testing.assert_allclose(dataset.train.inputs("float32"), pixels / 15, rtol=1e-6)
     assert "run from 0 to 99, which is beyond that scale" in str(dataset)
 
 
@@ -73,9 +73,8 @@ def test_a_bad_scale(scale, message):
 
 
 def test_reading_a_csv_takes_little_more_memory_than_its_arrays(monkeypatch):
-    for module in ("blocks", "table"):  # smaller blocks let a small file stand for a large one
-        monkeypatch.setattr(f"mlpbench.data.{module}.BLOCK_VALUES", 2**14)
-    path = write_csv(csv_rows(X, Y) * 20)
+    monkeypatch.setattr("mlpbench.data.blocks.BLOCK_VALUES", 2**14)  # so a small file stands for a large one
+    path = write_csv(csv_rows(X, Y, "{}.0") * 20)  # whole numbers take a byte, however they are written
     tracemalloc.start()
     try:
         read_dataset(path)
