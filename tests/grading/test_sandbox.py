@@ -77,7 +77,7 @@ def test_only_the_sandbox_keeps_code_from_files_variables_and_the_network(sandbo
 def test_processes_and_disk_are_capped(sandbox):
     reporting(
         "Student A",
-        """int made = 0, child;
+        """static int made; int child; /* it is asked more than once, and the children stay */
         while (made < 400 && (child = fork()) >= 0) { if (!child) { pause(); _exit(0); } made++; }
         sprintf(said, "%d", made);""",
     )
