@@ -87,13 +87,13 @@ def for_gradescope(mark: Mark) -> dict[str, object]:
     }
 
 
-def write_feedback(path: Path, mark: Mark, terms: LoadedTask, machine: Machine) -> None:
+def write_feedback(path: Path, mark: Mark, loaded: LoadedTask, machine: Machine) -> None:
     write_page(
         path,
         "student.html",
         mark=mark,
         score=score(mark),
         verdict=verdict(mark),
-        terms=terms,
+        loaded=loaded,
         machine=machine,
     )

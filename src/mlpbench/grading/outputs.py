@@ -27,13 +27,13 @@ def page_of(mark: Mark) -> str:
     return f"feedback/{mark.stem}.html"
 
 
-def write_all(book: Gradebook, marks: list[Mark], terms: LoadedTask, machine: Machine) -> Path | None:
+def write_all(book: Gradebook, marks: list[Mark], loaded: LoadedTask, machine: Machine) -> Path | None:
     """Returns where the earlier marks were kept, if they had to be."""
     # The mark at the start makes a spreadsheet read the names as UTF-8.
     table = codecs.BOM_UTF8 + as_csv(pd.DataFrame(map(_row, marks), dtype=object))
     kept = book.write_marks(table, [mark.stem for mark in marks])
     for mark in marks:
-        feedback.write_feedback(book.folder / page_of(mark), mark, terms, machine)
+        feedback.write_feedback(book.folder / page_of(mark), mark, loaded, machine)
         results = book.folder / ("gradescope/" + mark.stem if len(marks) > 1 else "") / "results.json"
         results.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(results, json.dumps(feedback.for_gradescope(mark), indent=1).encode())
@@ -51,7 +51,7 @@ def write_all(book: Gradebook, marks: list[Mark], terms: LoadedTask, machine: Ma
             "leaderboard.html",
             rows=rows,
             submissions=len(marks),
-            terms=terms,
+            loaded=loaded,
             machine=machine,
         )
     return kept
