@@ -35,4 +35,5 @@ class MultiplyAdd:
     def time_per_operation(self, dtype: str) -> None:
         self.multiply_add(_REPEATS)
 
-    time_per_operation.__dict__["pretty_name"] = "machine: time per floating-point operation at peak"
+    # Only runs use this. No commit can change it, so its noise must not decide `asv continuous`.
+    time_per_operation.__dict__["skip_benchmark"] = True

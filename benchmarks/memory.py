@@ -5,13 +5,12 @@ runs as a program of its own counts with all of that process.
 """
 
 import ctypes
+from abc import ABC, abstractmethod
 from pathlib import Path
 
 import psutil
 
-from mlpbench.record import lines
-from mlpbench.timing import suite
-from mlpbench.workloads import catalogue, session
+from mlpbench.workloads import session
 
 _PROCESS = Path("/proc/self")
 
@@ -21,15 +20,15 @@ def _bytes(field: str, process: Path = _PROCESS) -> float:
     return sum(float(line.split()[1]) * 1024 for line in lines if line.startswith(field))
 
 
-class Memory(suite.Suite):
-    session: session.Session  # not yet prepared
+class Memory(ABC):
+    @property
+    @abstractmethod
+    def session(self) -> session.Session:
+        """Not yet prepared. asv passes over a class for as long as it lacks this."""
 
     def setup(self, impl: str) -> None:
         if not (_PROCESS / "clear_refs").exists():
             raise NotImplementedError("only Linux can reset a process's peak")
-        if not hasattr(self, "session"):
-            self.session = self.stopwatch_for(impl).session
-            self.session.__exit__()
 
     def track_peak(self, impl: str) -> float:
         # Memory that was freed but is still resident would be reused without showing.
@@ -42,6 +41,3 @@ class Memory(suite.Suite):
             programs = sum(_bytes("VmHWM", _PROCESS.with_name(str(child.pid))) for child in children)
         code_paged_in = _bytes("RssFile") - files_before
         return max(_bytes("VmHWM") - before - code_paged_in, 0.0) + programs
-
-
-globals().update(suite.per_workload(Memory, catalogue.standard(), lines.MEMORY))

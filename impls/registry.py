@@ -17,9 +17,6 @@ PORTABLE = str(C_FOLDER / "portable.c")
 TUNED = str(C_FOLDER / "tuned" / "tuned.c")
 NATIVE = "-mcpu=native" if platform.machine() in ("aarch64", "arm64", "ppc64le") else "-march=native"
 
-CORE = ("python", "numpy", "c-O0", "c-O3", "c-asm", "c-tuned")
-FRAMEWORKS = ("torch", "jax", "sklearn", "numba")
-
 
 def online_block_rows() -> int:
     """How many single rows c-tuned takes together. Its source is the one place that says so."""
@@ -71,6 +68,9 @@ BUILT_IN = {
         describes_itself=True,
     ),
 }
+# Runs and tests take their lists from these, so that no built-in can be left out.
+CORE = tuple(name for name, listing in BUILT_IN.items() if not listing.needs)
+FRAMEWORKS = tuple(name for name, listing in BUILT_IN.items() if listing.needs)
 
 
 @cache

@@ -1,14 +1,13 @@
-"""The only module that uses asv's private interfaces: its runner, its result files and its commands."""
+"""asv's runner and its result files, for which it has no public interface."""
 
 import math
-import platform
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from pkgutil import resolve_name
-from types import SimpleNamespace
 from typing import Any
 
 from asv_runner.benchmarks.time import TimeBenchmark
@@ -38,7 +37,7 @@ class Benchmark:
 
 
 Description = dict[str, Any]  # a benchmark as in benchmarks.json, less its `params`
-UNCHECKED = "unchecked"  # the `tree` of the results that asv's own commands made
+INDEX_COPY = "benchmarks.kept"  # `asv run` replaces the index with a list of what it alone can time
 
 
 @dataclass(frozen=True)
@@ -70,56 +69,61 @@ class Series:
 
 
 @dataclass(frozen=True)
-class Occasion:
-    """asv draws one line for each combination of `machine["machine"]` and `tree`."""
+class Conditions:
+    """Results share a line only if these are the same, whether mlpbench or asv took them."""
 
-    machine: dict[str, str]
+    machine: str
     tree: str
-    commit: str
-    committed: int  # seconds since 1970
     python: str
-    started: datetime
+    numpy: str
+    compiler: str
+
+    @property
+    def name(self) -> str:
+        """What asv calls the environment. It is a part of a result file's name."""
+        return re.sub(r"[^\w.]+", "-", f"{self.tree}-py{self.python}-numpy{self.numpy}-{self.compiler}")
 
 
-Choice = Callable[[Point, Point], Point]  # between a commit's earlier point and a new one
+Replaces = Callable[[Point, Point], bool]  # whether a new point takes the place of its commit's earlier one
+
+
+def results_folder(configuration: Path) -> Path:
+    from asv.config import Config
+
+    with _as_input_error():
+        return Path(Config.load(str(configuration)).results_dir)
 
 
 def add_to_history(
-    configuration: Path, occasion: Occasion, measured: Iterable[Series], choose: Choice
-) -> Path:
-    """Returns asv's results folder."""
-    from asv import util
-    from asv.config import Config
+    folder: Path,
+    conditions: Conditions,
+    commit: str,
+    commit_time: int,
+    started: datetime,
+    measured: Iterable[Series],
+    replaces: Replaces,
+) -> None:
     from asv.machine import Machine
     from asv.results import Results
 
-    machine, tree = occasion.machine["machine"], occasion.tree
     results = Results(
-        {"machine": machine, "tree": tree},
-        {},
-        occasion.commit,
-        occasion.committed * 1000,
-        occasion.python,
-        tree,
-        {},
+        vars(conditions), {}, commit, commit_time * 1000, conditions.python, conditions.name, {}
     )
-    try:
-        folder = Path(Config.load(str(configuration)).results_dir)
-        with _index_of(folder) as index:
-            results.load_data(str(folder))
-            for series in measured:
-                earlier = _points(results, series.description)
-                chosen = {
-                    parameter: choose(earlier[parameter], point) if parameter in earlier else point
-                    for parameter, point in series.points.items()
-                }
-                _put(results, Series(series.description, earlier | chosen), occasion.started)
-                _list(index, series.description, series.points)
-            results.save(str(folder))
-            util.write_json(str(folder / machine / "machine.json"), occasion.machine, Machine.api_version)
-    except util.UserError as error:
-        raise InputError(f"the run is saved, but asv's history could not be read: {error}") from error
-    return folder
+    with _as_input_error(), _index_of(folder) as index:
+        results.load_data(str(folder))
+        for series in measured:
+            earlier = _points(results, series.description)
+            chosen = {
+                parameter: point
+                for parameter, point in series.points.items()
+                if parameter not in earlier or replaces(point, earlier[parameter])
+            }
+            _put(results, Series(series.description, chosen), started)
+            _list(index, series.description, series.points)
+        results.save(str(folder))
+        machine = Machine()
+        machine.machine = conditions.machine
+        machine.save(str(folder))
 
 
 def revise_history(
@@ -127,40 +131,70 @@ def revise_history(
     describe: Callable[[str, str], Description | None],
     derive: Callable[[Series], Series | None],
 ) -> None:
-    """Lists every filed result in the index, and adds the series that `derive` makes from stored ones.
+    """Lists every stored result in the index, and adds the series that `derive` makes from stored ones.
 
-    `describe` is given the name and the version of a benchmark that the index has lost.
+    `describe` is given the name and the version of a benchmark that the index lacks.
     """
-    from asv import util
     from asv.results import iter_results
 
-    if not any(folder.glob("*/machine.json")):
-        raise util.UserError(
-            f"{folder} holds no results yet. `mlpbench run` files some, once there is a commit."
-        )
     with _index_of(folder) as index:
+        found: list[tuple[Any, Series, datetime]] = []
         for results in iter_results(str(folder)):
-            for name in list(results.get_all_result_keys()):
+            for name in results.get_all_result_keys():
                 version = results.benchmark_version[name]
-                description = index.get(name) or (describe(name, version) if _is_filed(results) else None)
+                description = index.get(name) or describe(name, version)
                 if not description or description["version"] != version:
                     continue
                 if len(results.get_result_params(name)) != 1:  # then it is not a benchmark of ours
                     continue
                 stored = Series(description, _points(results, description))
-                _list(index, description, stored.points)
-                if derived := derive(stored):
-                    _list(index, derived.description, derived.points)
-                    known = _points(results, derived.description)
-                    if derived.points.keys() - known.keys():
-                        started = datetime.fromtimestamp(results.started_at[name] / 1000, UTC)
-                        _put(results, Series(derived.description, derived.points | known), started)
-                        results.save(str(folder))
+                started = datetime.fromtimestamp(results.started_at[name] / 1000, UTC)
+                for series in filter(None, [stored, derive(stored)]):
+                    _list(index, series.description, series.points)
+                    found.append((results, series, started))
+        changed = set()
+        for results, series, started in found:
+            # `asv show` says "failed" of any parameter that the index lists and a result lacks.
+            points = dict.fromkeys(index[series.description["name"]]["params"][0], SKIPPED) | series.points
+            known = _points(results, series.description)
+            if missing := {parameter: point for parameter, point in points.items() if parameter not in known}:
+                _put(results, Series(series.description, missing), started)
+                changed.add(results)
+        for results in changed:
+            results.save(str(folder))
 
 
-def _is_filed(results: Any) -> bool:
-    """By mlpbench, and not by asv's own commands."""
-    return "tree" in results.params
+def keeping_other_points(add_result: Callable[..., None]) -> Callable[..., None]:
+    """asv's `Results.add_result`, but it leaves the stored points of the parameters that were not measured.
+
+    asv's own drops those that its suite does not list, such as a file that only `mlpbench run` was given.
+    """
+
+    def add(results: Any, benchmark: Description, result: Any, **options: Any) -> None:
+        if len(benchmark["params"]) == 1:
+            (own,), stored = benchmark["params"], _points(results, benchmark)
+            others = [parameter for parameter in stored if parameter not in own]
+            asked = options.get("selected_idx") or range(len(own))
+            measured = [place for place in asked if not Point(result.result[place]).is_skipped]
+            new = [place for place, parameter in enumerate(own) if parameter not in stored]
+            options |= {"selected_idx": {*measured, *new}, "record_samples": True}
+            benchmark, blanks = benchmark | {"params": [own + others]}, [None] * len(others)
+            result = result._replace(
+                result=result.result + blanks, samples=result.samples + blanks, number=result.number + blanks
+            )
+        add_result(results, benchmark, result, **options)
+
+    return add
+
+
+@contextmanager
+def _as_input_error() -> Iterator[None]:
+    from asv import util
+
+    try:
+        yield
+    except util.UserError as error:
+        raise InputError(f"asv's history could not be read: {error}") from error
 
 
 @contextmanager
@@ -171,11 +205,14 @@ def _index_of(folder: Path) -> Iterator[dict[str, Description]]:
     from filelock import FileLock
 
     folder.mkdir(parents=True, exist_ok=True)
-    file = Benchmarks.get_benchmark_file_path(str(folder))
+    files = folder / INDEX_COPY, Path(Benchmarks.get_benchmark_file_path(str(folder)))
     with FileLock(folder / ".lock"):
-        index = util.load_json(file, api_version=Benchmarks.api_version) if Path(file).exists() else {}
+        index: dict[str, Description] = {}
+        for file in filter(Path.exists, files):
+            index |= util.load_json(str(file), api_version=Benchmarks.api_version)
         yield index
-        util.write_json(file, index, Benchmarks.api_version)
+        for file in files:
+            util.write_json(str(file), index, Benchmarks.api_version)
 
 
 def _list(index: dict[str, Description], description: Description, parameters: Iterable[str]) -> None:
@@ -195,80 +232,20 @@ def _points(results: Any, description: Description) -> dict[str, Point]:
 
 
 def _put(results: Any, series: Series, started: datetime) -> None:
+    """The benchmark's other points stay."""
+    from asv.results import Results
     from asv.runner import BenchmarkResult
 
-    points = series.points.values()
+    name, points = series.description["name"], series.points.values()
     values, samples = [point.value for point in points], [point.samples for point in points]
     numbers = [point.number if point.samples else None for point in points]
-    description = series.description | {"params": [list(series.points)]}
-    results.add_result(
-        description, BenchmarkResult(values, samples, numbers, 0, "", None), started, None, True
+    keeping_other_points(Results.add_result)(
+        results,
+        series.description | {"params": [list(series.points)]},
+        BenchmarkResult(values, samples, numbers, 0, "", None),
+        started_at=started,
+        duration=results.duration.get(name),
     )
-    if results._results[description["name"]]:
-        results._results[description["name"]] = values  # asv has put the median of the samples there
-
-
-def keep_the_index() -> None:
-    """Has `asv run` add to benchmarks.json. It would otherwise replace it, and so hide the other lines."""
-    from asv.benchmarks import Benchmarks
-
-    def save(benchmarks: Any) -> None:
-        with _index_of(Path(benchmarks._conf.results_dir)) as index:
-            for name, description in benchmarks._all_benchmarks.items():
-                if len(description["params"]) == 1:
-                    _list(index, description, description["params"][0])
-                else:
-                    index[name] = description
-
-    Benchmarks.save = save
-
-
-def name_this_machine(name: str) -> None:
-    """Has asv's commands use this name in place of the host's. A name that the user chose is kept."""
-    from asv.commands import run
-    from asv.commands.publish import Publish
-    from asv.machine import Machine
-
-    stored_results = Publish.iter_results
-
-    def load(**options: Any) -> Any:
-        machine = Machine.load(**options)
-        if machine.machine == platform.node() and not options["machine_name"]:
-            machine.machine = name
-        return machine
-
-    def iter_results(*arguments: Any) -> Iterator[Any]:
-        for results in stored_results(*arguments):
-            if not _is_filed(results):
-                # The site would show each of asv's other facts, such as the RAM, as a choice to be made.
-                machine = results.params["machine"]
-                results._params = {
-                    "machine": name if machine == platform.node() else machine,
-                    "tree": UNCHECKED,
-                }
-            yield results
-
-    run.Machine = SimpleNamespace(load=load)
-    Publish.iter_results = staticmethod(iter_results)
-
-
-def extend_publishing(before: Callable[[Path], None], after: Callable[[Path], str]) -> None:
-    """`before` gets the results folder. `after` gets the site's, and returns what to tell the user."""
-    from asv.commands.publish import Publish
-    from asv.console import log
-    from asv.plugins.git import Git
-
-    publish = Publish.run
-
-    def ancestors(repository: Any, branch: str) -> list[str]:
-        """asv follows only first parents, which loses the runs that were made on a merged branch."""
-        return list(repository._run_git(["rev-list", repository.get_branch_name(branch), "--"]).split())
-
-    def run(conf: Any, **options: Any) -> None:
-        before(Path(conf.results_dir))
-        Git.get_branch_commits = ancestors  # only now, since `asv run NEW` also uses it
-        publish(conf, **options)
-        log.set_nitems(0)
-        log.info(after(Path(conf.html_dir)))
-
-    Publish.run = staticmethod(run)
+    for place, point in enumerate(points):
+        if point.samples:
+            results._results[name][place] = point.value  # asv has put the median of the samples there

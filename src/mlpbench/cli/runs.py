@@ -11,7 +11,7 @@ from mlpbench.cli.terminal import INTERRUPTED, complain, progress_bar, say
 from mlpbench.errors import InputError
 
 if TYPE_CHECKING:
-    from mlpbench.record.schema import Run
+    from mlpbench.record.schema import Checkout, Run
 
 commands = typer.Typer()
 RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.", show_default=False)]
@@ -110,8 +110,7 @@ def run(
 
 def _complete(folder: Path) -> "Run":
     try:
-        from mlpbench.record import history
-        from mlpbench.runs import environment, runner
+        from mlpbench.runs import runner
 
         with progress_bar() as progress:
             finished = runner.complete(folder, progress)
@@ -121,19 +120,37 @@ def _complete(folder: Path) -> "Run":
 
             page = pages.write_report([finished], folder)
         summary.show_run(finished)
-        if filed := history.file_run(
-            finished, environment.commit_time(finished.environment.working_directory_git)
-        ):
-            say(f"Filed in {filed.folder}, for `asv publish`.")
-            if filed.replaced:
-                say(f"Earlier times of this commit that were replaced: {filed.replaced}.")
-            if filed.kept:
-                say(f"Earlier times of this commit that were kept, as this run is rougher: {filed.kept}.")
+        if checkout := finished.environment.working_directory_git:
+            _file(finished, checkout)
     except KeyboardInterrupt:
         complain(f"Interrupted. Finished rounds are kept. To go on: mlpbench run --resume {folder}")
         raise typer.Exit(INTERRUPTED) from None
     say(f"Report: {page}", "bold")
     return finished
+
+
+def _file(run: "Run", checkout: "Checkout") -> None:
+    from mlpbench.record import history
+    from mlpbench.runs import origins
+
+    if not (history.CONFIGURATION.is_file() and (commit := origins.commit(checkout.commit, checkout.dirty))):
+        return
+    try:
+        filed = history.file_run(run, commit)
+    except InputError as error:
+        raise InputError(f"the run is saved, but {error}") from error
+    if any(filed.trees.values()):
+        say(f"Filed in {filed.folder}, for `asv publish`.")
+    if outside := [impl for impl, tree in filed.trees.items() if not tree]:
+        say(f"Not filed, since this commit does not have them: {', '.join(outside)}.")
+    if not commit.dirty and (other := [impl for impl, tree in filed.trees.items() if tree == history.DIRTY]):
+        say(f"Filed as dirty, since the files that were timed are not this commit's: {', '.join(other)}.")
+        if commit.has_built_ins and not run.environment.mlpbench_git:
+            say("This is an installed copy of mlpbench. To time the checkout, use `nox -s bench`.")
+    if filed.replaced:
+        say(f"Earlier times of this commit that were replaced: {filed.replaced}.")
+    if filed.kept:
+        say(f"Earlier times of this commit that were kept, as this run is rougher: {filed.kept}.")
 
 
 @commands.command()
@@ -171,10 +188,12 @@ def reproduce(
 ) -> None:
     """Run the same plan again, and say what differs. This runs any source files that the run holds."""
     from mlpbench.record import store
-    from mlpbench.runs import planning
+    from mlpbench.runs import packages, planning
 
     again = _complete(planning.plan_again(run, out, data))
     from mlpbench.cli import summary
 
-    summary.show_reproduction(store.load(run), again)
+    summary.show_reproduction(original := store.load(run), again)
+    if advice := packages.how_to_match(original, store.folder_of(run)):
+        say(advice)
     raise typer.Exit(again.has_faults)

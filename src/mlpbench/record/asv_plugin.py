@@ -1,13 +1,116 @@
-"""Fits asv's own commands to the history that mlpbench files. asv.conf.json names this as a plugin."""
+"""Has asv's own commands write the history as mlpbench does. asv.conf.json names this as a plugin."""
+
+import os
+import platform
+import sys
+from contextlib import suppress
+from importlib.metadata import version
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from asv import util
+from asv.commands.publish import Publish
+from asv.console import log
+from asv.environment import Environment
+from asv.machine import Machine
+from asv.plugins.git import Git
+from asv.results import Results
+from pydantic import ValidationError
 
 from mlpbench import asv_internals
+from mlpbench.errors import InputError
 from mlpbench.record import history, site
+from mlpbench.record.asv_settings import VARIABLE, Context, Settings
+from mlpbench.toml_file import first_problem
+from mlpbench.toolchains import languages
 from mlpbench.toolchains.machine import cpu_facts, cpu_name
 from mlpbench.workers.cores import usable_cores
 
+MACHINE = history.machine_name(cpu_name(cpu_facts()), usable_cores())
+asv_publish = Publish.run
+
 
 def setup() -> None:
-    """asv calls this before each of its commands."""
-    asv_internals.keep_the_index()
-    asv_internals.name_this_machine(history.machine_name(cpu_name(cpu_facts()), usable_cores()))
-    asv_internals.extend_publishing(before=history.bring_up_to_date, after=site.finish)
+    """asv calls this before each of its commands. It has no hooks for the three that are replaced."""
+    Machine.hardcoded_machine_name = MACHINE
+    Machine.load = load_machine
+    Results.add_result = asv_internals.keeping_other_points(Results.add_result)
+    Publish.run = publish
+    if history.CONFIGURATION.is_file():
+        folder = asv_internals.results_folder(history.CONFIGURATION)
+        if folder.is_dir():
+            history.bring_up_to_date(folder)
+
+
+class Checkouts(Environment):  # type: ignore[misc]
+    """The environment type "mlpbench". It installs nothing: the mlpbench at hand times a checkout's code."""
+
+    tool_name, matches_python_fallback = "mlpbench", False
+
+    def __init__(self, conf: Any, *_: object) -> None:
+        try:
+            settings = Settings.model_validate(getattr(conf, "mlpbench", {}))
+        except ValidationError as error:
+            raise util.UserError(f'"mlpbench" in asv.conf.json: {first_problem(error)}') from None
+        self.context = Context(settings=settings, folder=Path.cwd(), repository=Path(conf.repo).resolve())
+        # These two also serve `--environment existing`.
+        os.environ[VARIABLE] = self.context.model_dump_json()
+        conf.benchmark_dir = str(files("mlpbench.benchmarks"))
+
+        software = platform.python_version(), version("numpy"), _compilers(settings)
+        self.conditions = history.conditions_of(MACHINE, history.CLEAN, *software)
+        # asv files each result with its environment's requirements.
+        self._requirements = {key: value for key, value in vars(self.conditions).items() if key != "machine"}
+        super().__init__(conf, self.conditions.python, self._requirements, {})
+
+    @property
+    def name(self) -> str:
+        return self.conditions.name
+
+    def create(self) -> None:
+        Path(self._path).mkdir(parents=True, exist_ok=True)
+
+    def install_project(self, conf: Any, repo: Any, commit_hash: str) -> None:
+        self.checkout_project(repo, commit_hash)
+
+    def run(self, args: list[str], **options: Any) -> Any:
+        context = self.context.model_copy(update={"checkout": Path(self._build_root)})
+        options["env"] = {**options.get("env", os.environ), VARIABLE: context.model_dump_json()}
+        return util.check_output([sys.executable, *args], **options)
+
+
+def _compilers(settings: Settings) -> str:
+    """asv files all implementations of a command together, so it is given the compilers of them all."""
+    found = set()
+    for name in settings.impl:
+        with suppress(InputError):  # the suites will say what is wrong
+            found.add(languages.find(name).version)
+    return " and ".join(sorted(filter(None, found))) or history.compiler_of(languages.find("numpy"))
+
+
+def load_machine(machine_name: str | None = None, **_: object) -> Any:
+    """asv's own would ask questions, take the host's name, and start a new line for each kernel's version."""
+    machine = Machine()
+    machine.machine = machine_name or MACHINE
+    return machine
+
+
+class GitWithMerges(Git):  # type: ignore[misc]
+    """asv's own follows only first parents, which loses the runs that were made on a merged branch."""
+
+    dvcs = "git with merges"
+
+    def get_branch_commits(self, branch: str) -> list[str]:
+        return list(self._run_git(["rev-list", self.get_branch_name(branch), "--"]).split())
+
+
+def publish(conf: Any, **options: Any) -> None:
+    if not any(Path(conf.results_dir).glob("*/machine.json")):
+        raise util.UserError(
+            f"{conf.results_dir} holds no results yet. `mlpbench run` files some, once there is a commit."
+        )
+    conf.dvcs = GitWithMerges.dvcs
+    asv_publish(conf, **options)
+    log.set_nitems(0)
+    log.info(site.finish(Path(conf.html_dir)))

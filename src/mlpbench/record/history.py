@@ -1,64 +1,103 @@
 """Files a run in asv's history, for `asv publish`."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
-from pathlib import Path
+from functools import partial
+from pathlib import Path, PurePath
 
 from mlpbench.asv_internals import (
     FAILED,
     SKIPPED,
+    Conditions,
     Description,
-    Occasion,
     Point,
     Series,
     add_to_history,
+    results_folder,
     revise_history,
 )
 from mlpbench.errors import FAULTS
+from mlpbench.impls.registry import BUILT_IN
 from mlpbench.record import lines
 from mlpbench.record.estimates import MIN_ROUNDS
-from mlpbench.record.schema import Run
+from mlpbench.record.schema import Contender, Run
 from mlpbench.record.standings import Standings
-from mlpbench.workloads.workload import Workload
+from mlpbench.toolchains import languages
+from mlpbench.toolchains.recipe import Recipe
 
 CONFIGURATION = Path("asv.conf.json")
+CLEAN, DIRTY = "clean", "dirty"
+
+
+@dataclass(frozen=True)
+class Commit:
+    hash: str
+    time: int  # seconds since 1970
+    files: frozenset[tuple[str, str]]  # the name of each, without its folder, and git's hash of its content
+    has_built_ins: bool  # it is one of mlpbench's own
+    dirty: bool = False  # the run was made in a working tree that had changes
 
 
 @dataclass(frozen=True)
 class Filed:
     folder: Path
+    trees: dict[str, str | None]  # for each contender; None if it was not filed
     replaced: int  # times that the commit had already
     kept: int  # those of them that were measured with more care, and so were not replaced
 
 
-def file_run(run: Run, committed: int | None) -> Filed | None:
-    """`committed` is the time of the run's commit. Outside a repository that asv knows, nothing is filed."""
-    environment, checkout = run.environment, run.environment.working_directory_git
-    if not (checkout and committed and CONFIGURATION.is_file()):
-        return None
+def file_run(run: Run, commit: Commit) -> Filed:
+    environment, folder = run.environment, results_folder(CONFIGURATION)
     machine = machine_name(environment.cpu, environment.cores)
-    occasion = Occasion(
-        {"machine": machine, "cpu": environment.cpu, "os": environment.system},
-        "dirty" if checkout.dirty else "clean",
-        checkout.commit,
-        committed,
-        environment.python,
-        datetime.fromisoformat(run.started),
-    )
-    measured = [series for name in run.plan.main_workloads for series in _series(run, run.workload(name))]
+    trees = {contender.name: _tree(run, contender, commit) for contender in run.plan.impls}
+    groups = defaultdict[Conditions, list[str]](list)
+    for impl, tree in trees.items():
+        if tree:
+            software = environment.python, environment.packages["numpy"], run.origins[impl].compiler
+            groups[conditions_of(machine, tree, *software)].append(impl)
     replaced = kept = 0
 
-    def choose(earlier: Point, new: Point) -> Point:
+    def replaces(tree: str, new: Point, earlier: Point) -> bool:
         nonlocal replaced, kept
         # Two dirty trees may hold different code, so there the newer point is always the one that counts.
-        stays = new.is_skipped or (not checkout.dirty and _is_rougher(new, earlier))
+        stays = tree == CLEAN and _is_rougher(new, earlier)
         if earlier.samples and new.samples:
             replaced, kept = replaced + (not stays), kept + stays
-        return earlier if stays else new
+        return not stays
 
-    return Filed(add_to_history(CONFIGURATION, occasion, measured, choose), replaced, kept)
+    started = datetime.fromisoformat(run.started)
+    for conditions, impls in groups.items():
+        measured = [each for name in run.plan.main_workloads for each in _series(run, name, impls)]
+        choice = partial(replaces, conditions.tree)
+        add_to_history(folder, conditions, commit.hash, commit.time, started, measured, choice)
+    return Filed(folder, trees, replaced, kept)
+
+
+def _tree(run: Run, contender: Contender, commit: Commit) -> str | None:
+    """This goes by the content of the files that were timed, wherever they came from."""
+    if not (origin := run.origins.get(contender.name)):
+        return None
+    files = {(PurePath(path).name, content) for path, content in origin.files.items()}
+    # In another project, the built-ins are the yardstick for its own code, and no commit could change them.
+    is_yardstick = contender.source in BUILT_IN and not commit.has_built_ins
+    if is_yardstick or (files and files <= commit.files):
+        return DIRTY if commit.dirty else CLEAN
+    return DIRTY if dict(files).keys() & dict(commit.files).keys() else None
+
+
+def conditions_of(machine: str, tree: str, python: str, numpy: str, compiler: str) -> Conditions:
+    """The last three are versions. Python's patch releases share a line."""
+    compiler = re.sub(r"^cc \(", "gcc (", compiler)  # gcc gives the name that it was called by
+    compiler = re.sub(r"[^\w.]+", "-", compiler).strip("-") or "none"
+    return Conditions(machine, tree, re.findall(r"\d+\.\d+", python)[0], numpy, compiler)
+
+
+def compiler_of(recipe: Recipe) -> str:
+    """Code that has none goes with this machine's C compiler, so that a run's results stay together."""
+    return recipe.version or languages.find("c-O3").version
 
 
 def _is_rougher(new: Point, earlier: Point) -> bool:
@@ -76,14 +115,14 @@ def machine_name(cpu: str, cores: int) -> str:
 
 
 def bring_up_to_date(folder: Path) -> None:
-    """Shows the lines that an `asv run` once hid, and gives earlier releases' accuracies as error rates."""
+    """Shows the lines that `asv run` has hidden, and gives earlier releases' accuracies as error rates."""
     revise_history(folder, _lost_description, _as_error_rate)
 
 
-def _series(run: Run, workload: Workload) -> Iterator[Series]:
-    data, standings = run.data[workload.name], Standings(run, workload.name)
+def _series(run: Run, name: str, impls: list[str]) -> Iterator[Series]:
+    workload, data, standings = run.workload(name), run.data[name], Standings(run, name)
     line = lines.line_of(workload, run.plan.threads, data.name, data.checksum)
-    rows = [row for row in run.rows if row.workload == workload.name]
+    rows = [row for row in run.rows if row.workload == name and row.impl in impls]
     # Quality after only a part of the work would not compare from one commit to the next.
     finished = {impl: row for impl, row in standings.rows.items() if row.checked_samples == data.samples}
     timing = lines.TRAINING if workload.training else lines.PREDICTION
@@ -100,7 +139,7 @@ def _series(run: Run, workload: Workload) -> Iterator[Series]:
             if (value := values.get(row.impl)) is not None:
                 timed = row.samples * sum(reading.passes for reading in row.rounds) // len(row.rounds)
                 point = Point(value, row.times, timed) if metric is timing else Point(value)
-            points[repr(_inert(row.impl))] = point
+            points[repr(lines.inert(row.impl))] = point
         if not all(point.is_skipped for point in points.values()):
             yield Series(_description(line, metric, str(workload.network)), points)
 
@@ -108,7 +147,7 @@ def _series(run: Run, workload: Workload) -> Iterator[Series]:
 def _description(line: lines.Line, metric: lines.Metric, code: str) -> Description:
     return {
         "name": line.name(metric),
-        "pretty_name": _inert(line.pretty_name(metric)),
+        "pretty_name": line.pretty_name(metric),
         "code": code,
         "type": "time" if metric.unit == "seconds" else "track",
         "unit": metric.unit,
@@ -134,8 +173,3 @@ def _as_error_rate(stored: Series) -> Series | None:
 
 def _complement(share: float | None) -> float | None:
     return None if share is None else 1 - share
-
-
-def _inert(text: str) -> str:
-    """asv's pages insert names as HTML."""
-    return re.sub(r'[<>&"]', "_", text)

@@ -11,7 +11,7 @@ PARAMETER = "implementation"
 
 @dataclass(frozen=True)
 class Metric:
-    module: str  # in benchmarks/
+    module: str  # the first part of its name
     method: str
     title: str
     unit: str
@@ -43,7 +43,7 @@ class Line:
         return f"{metric.module}.{self.identifier}.{metric.method}"
 
     def pretty_name(self, metric: Metric) -> str:
-        return f"{self.title}: {metric.title}"
+        return inert(f"{self.title}: {metric.title}")
 
 
 def line_of(workload: Workload, threads: int = 1, data_name: str = "", data_checksum: str = "") -> Line:
@@ -61,3 +61,8 @@ def parse(name: str, version: str) -> tuple[Line, Metric] | None:
     identifier, _, method = rest.partition(".")
     metric = next((metric for metric in METRICS if (metric.module, metric.method) == (module, method)), None)
     return (Line(identifier, identifier, version), metric) if metric else None
+
+
+def inert(text: str) -> str:
+    """asv's pages insert names as HTML."""
+    return re.sub(r'[<>&"]', "_", text)

@@ -203,6 +203,13 @@ class Round(Evolving):
     load: float  # the system's one-minute average
 
 
+class Origin(Part):
+    """What the history needs to know of a contender, even of one that does not build."""
+
+    files: dict[str, str]  # git's hash of each
+    compiler: str
+
+
 class Run(Part):
     version: int = VERSION
     started: str
@@ -212,6 +219,7 @@ class Run(Part):
     environment: Environment
     data: dict[str, DataFacts]  # by workload
     peak_flops: dict[str, float] = {}  # of one core, by type
+    origins: dict[str, Origin] = {}  # by contender; only where a history is kept
     builds: dict[str, Build] = {}
     rows: list[Row] = []
     rounds: list[Round] = []

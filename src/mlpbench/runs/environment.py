@@ -96,12 +96,6 @@ def git(folder: Path, *arguments: str) -> str | None:
     return None
 
 
-def commit_time(found: Checkout | None) -> int | None:
-    """In seconds since 1970, if the working folder's repository has that commit."""
-    shown = found and git(Path.cwd(), "show", "-s", "--format=%ct", found.commit)
-    return int(shown) if shown else None
-
-
 def checkout(folder: Path) -> Checkout | None:
     commit = git(folder, "rev-parse", "HEAD")
     return (

@@ -16,4 +16,4 @@ def peak_memory(entry: Entry, pool: Pool) -> float | None:
 
 def _tracked(entry: Entry, threads: int) -> float | None:
     session = Session(entry.program.load(), entry.job, threads)
-    return Benchmark(MEMORY.suite, MEMORY.method, session=session, stopwatch_for=None).tracked()
+    return Benchmark(MEMORY.suite, MEMORY.method, session=session).tracked()

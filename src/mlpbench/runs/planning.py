@@ -16,7 +16,7 @@ from mlpbench.impls.registry import BUILT_IN, CORE, FRAMEWORKS
 from mlpbench.network.encoding import Scale
 from mlpbench.record import store
 from mlpbench.record.schema import Contender, DataFacts, Plan, Race, Run
-from mlpbench.runs import contenders, environment
+from mlpbench.runs import contenders, environment, origins, packages
 from mlpbench.runs.folder import claimed, refuse_used
 from mlpbench.runs.profiles import NOT_SWEPT, PROFILES
 from mlpbench.toolchains import languages
@@ -166,7 +166,9 @@ def _begin(plan: Plan, facts: dict[str, DataFacts], folder: Path) -> None:
         plan=plan,
         environment=environment.describe(),
         data=facts,
+        origins=origins.of(plan, folder),
     )
+    packages.write_requirements(plan, folder)
     store.save(run, folder)
 
 
