@@ -10,14 +10,17 @@ nox.options.sessions = ["lint", "tests"]
 nox.options.reuse_venv = "yes"
 
 ROOT = Path(__file__).parent
+LOCK = ROOT / "requirements.lock"
 
 
-def install(session: nox.Session, target: str = ".") -> None:
+def install(session: nox.Session, target: str = ".", locked: bool = False) -> None:
+    """With `locked`, every package gets the lock's version, so that no upgrade moves a benchmark."""
     if session.venv_backend == "none":
         return
-    stamp, wanted = Path(session.virtualenv.location, "installed.toml"), (ROOT / "pyproject.toml").read_text()
+    stamp = Path(session.virtualenv.location, "installed.toml")
+    wanted = (ROOT / "pyproject.toml").read_text() + (LOCK.read_text() if locked else "")
     if not stamp.exists() or stamp.read_text() != wanted:
-        session.install("--editable", target)
+        session.install("--editable", target, *(["--constraint", LOCK.name] if locked else []))
         stamp.write_text(wanted)
 
 
@@ -29,7 +32,7 @@ def pytest(session: nox.Session, *options: str) -> None:
 @nox.session
 def bench(session: nox.Session) -> None:
     """Check and time the implementations. Arguments after -- go to `mlpbench run`."""
-    install(session)
+    install(session, locked=True)
     session.chdir(session.invoked_from)
     session.run("python", "-m", "mlpbench", "run", *session.posargs, stderr=None)
 
@@ -44,10 +47,26 @@ def calibrate(session: nox.Session) -> None:
 @nox.session
 def publish(session: nox.Session) -> None:
     """Build the history's site, with its scripts beside it. `-- preview` serves it."""
-    install(session)
+    install(session, locked=True)
     session.run("asv", "publish")
     if session.posargs:
         session.run("asv", *session.posargs)
+
+
+@nox.session
+def asv(session: nox.Session) -> None:
+    """One of asv's own commands, with the packages of `bench`. Arguments after -- go to asv."""
+    install(session, locked=True)
+    session.run("asv", *session.posargs)
+
+
+@nox.session
+def lock(session: nox.Session) -> None:
+    """Bring requirements.lock in line with pyproject.toml. `-- --upgrade` takes the newest versions."""
+    session.install("uv")
+    for_every_python = "--universal", "--python-version=3.11"
+    output = f"--output-file={LOCK.name}", "--no-annotate", "--custom-compile-command=nox -s lock", "--quiet"
+    session.run("uv", "pip", "compile", "pyproject.toml", *for_every_python, *output, *session.posargs)
 
 
 @nox.session

@@ -6,14 +6,18 @@ import re
 import shutil
 import sys
 import sysconfig
+import tarfile
 import tomllib
 import zipfile
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from mlpbench import __main__ as entry_point
-from support import ROOT, needs, results, shell, succeeds
+from mlpbench.impls.registry import BUILT_IN
+from support import IMPLS, ROOT, needs, results, shell, succeeds
 
 LAYERS = [
     {"network", "workers"},
@@ -22,9 +26,9 @@ LAYERS = [
     {"correctness", "models", "record"},
     {"timing"},
     {"profiling"},
-    {"reports", "benchmarks"},
+    {"reports"},
     {"runs"},
-    {"grading"},
+    {"grading", "benchmarks"},
     {"cli"},
 ]
 FOLDERS = {
@@ -50,10 +54,10 @@ def test_imports_run_one_way(package):
     assert [name for name in names if name.startswith(forbidden)] == []
 
 
-def test_one_module_alone_touches_asv():
+def test_two_modules_alone_touch_asv():
     files = [path for folder in (*FOLDERS.values(), ROOT / "src") for path in folder.rglob("*.py")]
     users = {path.name for path in files if any(name.startswith("asv") for name in imports(path))}
-    assert users == {"asv_internals.py"}
+    assert users == {"asv_internals.py", "asv_plugin.py"}
 
 
 def test_the_version_is_shown():
@@ -82,6 +86,28 @@ def test_implementations_borrow_no_arithmetic():
         assert ours and all(re.match(shared, name) for name in ours)
 
 
+def test_no_built_in_escapes_the_agreement_tests():
+    assert sorted(impl.values[0] for impl in IMPLS) == sorted(BUILT_IN)
+
+
+@pytest.mark.parametrize("python", ["3.11", "3.12", "3.14"])
+@pytest.mark.parametrize("system", ["linux", "darwin"])
+def test_the_lock_pins_every_dependency_and_names_no_host(python, system):
+    def applicable(lines):
+        setting = {"python_version": python, "python_full_version": f"{python}.0", "sys_platform": system}
+        parsed = [Requirement(line) for line in lines if not line.startswith("#")]
+        return {canonicalize_name(r.name): r for r in parsed if not r.marker or r.marker.evaluate(setting)}
+
+    lock = (ROOT / "requirements.lock").read_text()
+    pins = applicable(lock.splitlines())
+    wanted = applicable(tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
+    assert "/" not in lock
+    assert wanted.keys() - pins.keys() == set(), "run `nox -s lock`"
+    for name, requirement in wanted.items():
+        (pin,) = pins[name].specifier
+        assert pin.operator == "==" and pin.version in requirement.specifier, "run `nox -s lock`"
+
+
 def test_importing_the_command_loads_nothing_heavy():
     loaded = shell(sys.executable, "-c", "import sys, mlpbench.cli; print(*sys.modules)").split()
     assert not {"torch", "jax", "sklearn", "numba", "pandas", "matplotlib"} & set(loaded)
@@ -108,6 +134,20 @@ def copy_of_the_source():
         else:
             shutil.copy(ROOT / name, "source")
     return Path("source").absolute()
+
+
+@pytest.mark.slow
+@needs("git")
+def test_the_source_distribution_holds_the_whole_project():
+    if not (ROOT / ".git").exists():
+        pytest.skip("needs a checkout, to know what the whole project is")
+    tracked = set(shell("git", "ls-files", "-z", cwd=ROOT).split("\0")) - {""}
+    for name in tracked:
+        Path("source", name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, Path("source", name))
+    shell(sys.executable, "-m", "build", "--sdist", "--no-isolation", "--outdir", ".", "source")
+    with tarfile.open(next(Path().glob("*.tar.gz"))) as archive:
+        assert tracked - {name.partition("/")[2] for name in archive.getnames()} == set()
 
 
 def assert_runs_elsewhere(requirement):
