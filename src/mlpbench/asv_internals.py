@@ -148,7 +148,7 @@ def revise_history(
                 if len(results.get_result_params(name)) != 1:  # then it is not a benchmark of ours
                     continue
                 stored = Series(description, _points(results, description))
-                started = datetime.fromtimestamp(results.started_at[name] / 1000, UTC)
+                started = datetime.fromtimestamp((results.started_at[name] or 0) / 1000, UTC)
                 for series in filter(None, [stored, derive(stored)]):
                     _list(index, series.description, series.points)
                     found.append((results, series, started))

@@ -6,7 +6,9 @@ import io
 import json
 import math
 import os
+import re
 import shutil
+import subprocess
 import sys
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -17,7 +19,9 @@ from browser import opened
 from PIL import Image
 
 from mlpbench.record import history, site
-from mlpbench.runs import environment
+from mlpbench.record.schema import Contender, Origin
+from mlpbench.runs import environment, origins
+from mlpbench.toolchains import languages
 from mlpbench.workloads import catalogue
 from support import ROOT, STORED, edited, invented_run, needs, readings, shell, starter, succeeds, tiny
 
@@ -43,13 +47,15 @@ def repository(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
     monkeypatch.setenv("npm_config_offline", "true")  # so that publishing fetches nothing
     git("init")
-    for name in ("asv.conf.json", ".gitignore"):
-        shutil.copy(ROOT / name, name)
+    shutil.copy(ROOT / "asv.conf.json", ".")
+    Path(".gitignore").write_text("results\n")
 
 
-def filed(run):
-    run.environment.working_directory_git = environment.checkout(Path())
-    return history.file_run(run, environment.commit_time(run.environment.working_directory_git))
+def filed(run, compiler="gcc 12"):
+    """As if each contender were a file of the commit."""
+    origin = Origin(files={".gitignore": git("rev-parse", "HEAD:.gitignore").strip()}, compiler=compiler)
+    run.origins = {contender.name: origin for contender in run.plan.impls}
+    return history.file_run(run, origins.commit("HEAD"))
 
 
 def asv(*arguments):
@@ -73,7 +79,7 @@ def published(prefix):
 
 
 def test_commits_and_environments_form_one_line_that_shows_a_slowdown(repository):
-    for python, times in (("3.11.1", {"c-O3": 1e-6}), ("3.12.2", {"c-O3": 5e-6, "numpy": 1e-4})):
+    for python, times in (("3.11.1", {"c-O3": 1e-6}), ("3.11.9", {"c-O3": 5e-6, "numpy": 1e-4})):
         commit()
         run = invented_run({"xor": times})
         run.environment.python = python
@@ -100,7 +106,7 @@ def test_unlike_work_never_shares_a_graph(repository):
 
 
 def stored_times():
-    (file,) = Path("results/asv").glob("*/*-clean.json")
+    (file,) = Path("results/asv").glob("*/*-clean-*.json")
     values, (parameters,), *_ = json.loads(file.read_text())["results"]["training.xor.time_per_sample"]
     return dict(zip((name.strip("'") for name in parameters), values, strict=True))
 
@@ -124,6 +130,90 @@ def test_the_history_has_the_time_that_the_report_has(repository):
     filed(run)
     filed(invented_run({"xor": {"c-O3": 1}}))  # which writes the file again
     assert stored_times()["numpy"] == pytest.approx(2)
+
+
+def test_another_compiler_numpy_or_python_starts_a_line_and_replaces_nothing(repository):
+    commit()
+    for seconds, (compiler, numpy, python) in enumerate(
+        [
+            ("cc (Debian) 12", "2.0.0", "CPython 3.11.1"),
+            ("gcc (Debian) 12", "2.0.0", "CPython 3.11.1"),  # the same one, by its other name
+            ("clang version 14", "2.0.0", "CPython 3.11.1"),
+            ("clang version 14", "2.1.0", "CPython 3.11.1"),
+            ("clang version 14", "2.1.0", "CPython 3.12.1"),
+        ],
+        1,
+    ):
+        run = invented_run({"xor": {"c-O3": seconds}})
+        run.environment.packages["numpy"], run.environment.python = numpy, python
+        filed(run, compiler)
+    stored = [json.loads(file.read_text()) for file in Path("results/asv").glob("*/*-clean-*.json")]
+    assert {
+        round(each["results"]["training.xor.time_per_sample"][0][0]): tuple(
+            each["params"][key] for key in ("compiler", "numpy", "python")
+        )
+        for each in stored
+    } == {
+        2: ("gcc-Debian-12", "2.0.0", "3.11"),
+        3: ("clang-version-14", "2.0.0", "3.11"),
+        4: ("clang-version-14", "2.1.0", "3.11"),
+        5: ("clang-version-14", "2.1.0", "3.12"),
+    }
+
+
+def trees(*impls, dirty=False):
+    """Where a run of these files and built-ins is filed."""
+    run = invented_run({"xor": dict.fromkeys(impls, 1)})
+    for number, impl in enumerate(impls):
+        if impl.endswith(".py"):
+            copy = Path("results/run/sources", str(number), Path(impl).name)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(impl, copy)
+            run.plan.impls[number] = Contender(
+                name=impl, source=str(copy.relative_to("results/run")), is_file=True
+            )
+    run.origins = origins.of(run.plan, Path("results/run"))
+    return list(history.file_run(run, origins.commit("HEAD", dirty)).trees.values())
+
+
+def test_only_the_code_of_a_commit_is_filed_as_its_own(repository, tmp_path_factory):
+    starter("mine.py")
+    commit()
+    elsewhere = tmp_path_factory.mktemp("elsewhere")
+    stranger, namesake = starter(elsewhere / "other.py"), elsewhere / "mine.py"
+    namesake.write_text("# another program")
+    assert trees("mine.py", "numpy", str(stranger), str(namesake)) == ["clean", "clean", None, "dirty"]
+    assert list(stored_times()) == ["mine.py", "numpy"]
+    assert trees("mine.py", "numpy", dirty=True) == ["dirty", "dirty"]
+
+
+def test_a_file_of_a_submodule_belongs_to_the_commit(repository, tmp_path_factory):
+    inner = starter(tmp_path_factory.mktemp("inner") / "mine.py").parent
+    for step in (["init"], ["add", "."], ["commit", "-m", "all"]):
+        git(*step, cwd=inner)
+    git("-c", "protocol.file.allow=always", "submodule", "add", inner, "inner")
+    commit()
+    assert trees("inner/mine.py") == ["clean"]
+
+
+def copy_the_built_ins():
+    """Makes the repository one of mlpbench's own, of which the tests run another copy."""
+    shutil.copytree(ROOT / "impls", "impls", ignore=shutil.ignore_patterns("__pycache__"))
+    Path("src/mlpbench").mkdir(parents=True)
+    Path("src/mlpbench/__init__.py").touch()
+
+
+def edit(path, *changes):
+    Path(path).write_text(edited(Path(path).read_text(), *changes))
+
+
+def test_an_installed_copy_stands_for_a_commit_only_while_it_is_the_same(repository):
+    copy_the_built_ins()
+    commit()
+    assert trees("numpy") == ["clean"]
+    edit("impls/numpy/__init__.py", "import numpy as np\n", "import numpy as np  # changed\n")
+    commit()
+    assert trees("numpy") == ["dirty"]
 
 
 def test_a_rough_run_leaves_a_careful_point_and_says_so(repository):
@@ -194,39 +284,24 @@ def test_results_of_the_first_release_still_show(repository, index_was_replaced)
 
     asv("publish")
     assert names < set(on_site("index.json")["benchmarks"])
-    benchmark, (line,) = published("training.xor.")
+    benchmark, lines = published("training.xor.")
     assert "'fast.c'" in benchmark["params"][0]
-    assert len(line) == 3 and all(point[benchmark["params"][0].index("'c-O3'")] for point in line)
+    assert sorted(map(len, lines)) == [1, 2]  # the old points do not know their compiler
+    assert all(point[benchmark["params"][0].index("'c-O3'")] for line in lines for point in line)
     _, (errors,) = published("quality.mnist_batch.track_error")
     assert [1 - point[0] for point in errors] == pytest.approx(accuracies)
 
 
-@pytest.mark.slow
-def test_asv_run_hides_no_line_and_adds_no_machine(repository):
-    shutil.copytree(ROOT / "benchmarks", "benchmarks")
+def test_what_asv_itself_once_stored_still_shows(repository):
     head = commit()
-    run = invented_run({"xor": {"mine.c": 1}, "lecun-300": {"numpy": 1}})
-    run.environment = environment.describe()
-    filed(run)
-    asv("machine", "--yes")
-    asv(
-        "run",
-        "--environment",
-        "existing",
-        "--set-commit-hash",
-        head,
-        "--quick",
-        "--bench",
-        r"training\.xor.*numpy",
-    )
+    filed(invented_run({"xor": {"numpy": 1}}))
+    (file,) = Path("results/asv").glob("*/*-clean-*.json")
+    stored = json.loads(file.read_text()) | {"env_name": "virtualenv-py3.11"}
+    stored["params"] = {"machine": stored["params"]["machine"], "python": "3.11", "ram": "8GB"}
+    file.with_name(f"{head[:8]}-virtualenv-py3.11.json").write_text(json.dumps(stored))
     asv("publish")
-
-    index = on_site("index.json")
-    assert len(index["params"]["machine"]) == len(index["machines"]) == 1
-    assert index["params"]["tree"] == ["clean", "unchecked"]
-    assert {"'mine.c'", "'numpy'"} <= set(published("training.xor.")[0]["params"][0])
-    assert published("training.lecun_300")[0]["pretty_name"].startswith("lecun-300 on ")
-    assert not [name for name in index["benchmarks"] if "mnist_batch" in name]
+    assert len(published("training.xor.")[1]) == 2
+    assert on_site("index.json")["params"]["tree"] == [None, "clean"]
 
 
 def test_publishing_an_empty_history_says_how_to_fill_it(repository):
@@ -342,36 +417,81 @@ def test_one_commit_shows_on_a_phone_in_the_dark(own_npm_settings, repository, s
         assert page.evaluate("document.documentElement.scrollWidth") == 390 and troubles == []
 
 
+def failing_asv(*arguments):
+    done = subprocess.run([sys.executable, "-m", "asv", *arguments], capture_output=True, text=True)
+    assert done.returncode, done.stdout
+    return " ".join((done.stdout + done.stderr).split())
+
+
+def set_up_as_the_docs_say(**settings):
+    (text,) = re.findall(r"```json\n(.*?)```", (ROOT / "docs/history.md").read_text(), re.DOTALL)
+    Path("asv.conf.json").write_text(json.dumps(json.loads(text) | {"mlpbench": settings}))
+
+
+PAUSE = "visits = np", "__import__('time').sleep(0.1); visits = np"
+TIME = r"training\.tiny.*"
+
+
 @pytest.mark.slow
-def test_a_real_slowdown_reaches_the_site(repository):
-    for pause in (0, 0.1):
-        starter("mine.py", "visits = np", f"__import__('time').sleep({pause}); visits = np")
-        commit()
-        succeeds("run", "--impl", "mine.py", "--impl", "numpy", "--workload", tiny(), "--rounds", 1)
+def test_runs_and_asvs_commands_make_one_history_of_a_users_file(repository):
+    set_up_as_the_docs_say(impl=["mine.py"], workload=[str(tiny())])
+    starter("mine.py")
+    commit()
+    succeeds("run", "--impl", "mine.py", "--no-built-ins", "--workload", tiny(), "--rounds", 1)
+    elsewhere = invented_run({"lecun-300": {"numpy": 1}})
+    elsewhere.environment = environment.describe()
+    filed(elsewhere, history.compiler_of(languages.find("numpy")))
+    commit()
+    starter("mine.py", *PAUSE)
+    slow = commit()
+    commit()
+    starter("mine.py", "visits = np", "raise SystemExit; visits = np")  # not committed, so not timed
+
+    assert f"regression found: {slow[:8]}" in asv("find", "HEAD~3..HEAD", TIME, "--show-stderr")
+    asv("run", "HEAD~3^!", "--quick")
+    assert re.search(r"\| \+ .*time_per_sample\('mine.py'\) ", asv("compare", "HEAD~3", "HEAD", "--no-stats"))
+    assert "failed" not in asv("show", "HEAD")
+    assert "time.sleep" in asv("profile", TIME)
+
     asv("publish")
-    benchmark, ((before, after),) = published("training.tiny")
-    mine = benchmark["params"][0].index("'mine.py'")
-    assert after[mine] >= 0.9 * 0.1 / 300 > before[mine]  # a sleep sets a floor, however busy the machine is
+    index = on_site("index.json")
+    assert len(index["graph_param_list"]) == len(index["machines"]) == 1
+    benchmark, (line,) = published("training.tiny")
+    mine, numpy = map(benchmark["params"][0].index, ("'mine.py'", "'numpy'"))
+    assert line[-1][mine] >= 0.9 * 0.1 / 300  # a sleep sets a floor, however busy the machine is
+    assert len(line) == 4 and line[0][numpy]  # `asv run` left the point that it does not know
+    assert published("training.lecun_300")[0]["pretty_name"].startswith("lecun-300 on ")
 
 
 @pytest.mark.slow
-@needs("cc")
-def test_asv_checks_the_suites_and_compares_two_commits(repository, monkeypatch):
-    for name in ("src", "impls", "benchmarks", "reports"):
-        shutil.copytree(ROOT / name, name, ignore=shutil.ignore_patterns("__pycache__", "*.egg-info"))
-    for name in ("pyproject.toml", "README.md", "LICENSE"):
-        shutil.copy(ROOT / name, name)
+def test_asv_refuses_a_wrong_built_in_of_a_commit(repository):
+    copy_the_built_ins()
     commit()
-    source = Path("impls/numpy/__init__.py")
-    source.write_text(
-        edited(
-            source.read_text(),
-            "        sums, values = self.forward(x)\n",
-            "        __import__('time').sleep(0.005)\n        sums, values = self.forward(x)\n",
-        )
-    )
+    edit("impls/numpy/__init__.py", "from scipy.special import expit", "from numpy import tanh as expit")
     commit()
-    asv("machine", "--yes")
-    assert "No problems found" in asv("check", "--environment", "existing")
-    with pytest.raises(AssertionError, match=r"\| \+ .*training.xor.time_per_sample\('numpy'\)"):
-        asv("continuous", "HEAD~1", "HEAD", "--bench", r"training\.xor.*numpy", "--factor", 5, "--no-stats")
+    output = failing_asv("continuous", "HEAD~1", "HEAD", "--bench", r"training\.xor.*numpy", "--quick")
+    assert "numpy: wrong" in output and "PERFORMANCE" not in output
+    marked = re.findall(r"\| ! .*\('(.*)'\)", asv("compare", "HEAD~1", "HEAD"))
+    assert marked == ["numpy"] and "failed" not in asv("show", "HEAD~1")
+
+
+@pytest.mark.slow
+def test_asv_refuses_code_that_goes_wrong_only_while_it_is_timed(repository):
+    set_up_as_the_docs_say(impl=["mine.py"], workload=[str(tiny())])
+    commit()
+    only_under_asv = "epochs -= 'benchmark.py' in __import__('sys').argv[0]; visits = np"
+    starter("mine.py", "visits = np", only_under_asv)
+    commit()
+    assert "on the real work" in failing_asv("run", "ALL", "--bench", TIME, "--quick")
+    assert "n/a" in asv("show", "HEAD~1")  # which does not have the file
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("settings", "reason"), [({"impls": []}, "impls"), ({"impl": ["absent.c"]}, "no such file: absent.c")]
+)
+def test_asv_names_a_mistake_in_the_settings(repository, settings, reason):
+    set_up_as_the_docs_say(**settings)
+    commit()
+    output = failing_asv("check")
+    assert '"mlpbench" in asv.conf.json' in output and reason in output
