@@ -16,7 +16,7 @@ from mlpbench.impls.registry import BUILT_IN, CORE, FRAMEWORKS
 from mlpbench.network.encoding import Scale
 from mlpbench.record import store
 from mlpbench.record.schema import Contender, DataFacts, Plan, Race, Run
-from mlpbench.runs import contenders, environment, strangers
+from mlpbench.runs import contenders, environment, origins, packages, strangers
 from mlpbench.runs.folder import claimed, refuse_used
 from mlpbench.runs.profiles import NOT_SWEPT, PROFILES
 from mlpbench.toolchains import languages
@@ -170,7 +170,9 @@ def _begin(plan: Plan, facts: dict[str, DataFacts], folder: Path) -> None:
         plan=plan,
         environment=environment.describe(),
         data=facts,
+        origins=origins.of(plan, folder),
     )
+    packages.write_requirements(plan, folder)
     store.save(run, folder)
 
 
