@@ -122,12 +122,43 @@ def workload_table(run: Run, rows: dict[str, Any]) -> pd.DataFrame:
     )
 
 
-def post_table(run: Run, results: Results, workloads: list[str]) -> pd.DataFrame:
+def post_table(run: Run, results: Results, labels: dict[str, str]) -> pd.DataFrame:
     def line(row: Any) -> dict[str, Any]:
         build = duration(run.builds[row.impl].load_seconds, 2) if row.timed else ""
-        return {"Implementation": row.impl, **measures(run, row), "Build": build}
+        return {"Implementation": labels.get(row.impl, row.impl), **measures(run, row), "Build": build}
 
-    return _frame("Workload", [(name, line(row)) for name in workloads for row in results[name].values()])
+    return _frame("Workload", [(row.workload, line(row)) for row in every_row(results)])
+
+
+def differing_table(run: Run, results: Results, impl: str | None = None) -> pd.DataFrame:
+    """Those that differ on purpose, or one of them. Each accuracy has a ranked row's beside it."""
+
+    def accuracy(row: Any) -> Cell:
+        alike = [
+            r for r in results[row.workload].values() if r.timed and r.checked_samples == row.checked_samples
+        ]
+        exact = [f"{each.accuracy:.2%} with the network's own arithmetic" for each in alike[:1]]
+        return Cell(f"{row.accuracy:.2%}", units.aside([*exact, distance(row).note]))
+
+    def line(row: Any) -> dict[str, Any]:
+        speed = against_baseline(run, row)
+        return {
+            "Workload": row.workload,
+            "Time per sample": time(row),
+            f"Speed against {run.plan.baseline}": Cell(speed.text, speed.note),
+            "Test accuracy": accuracy(row),
+            "How it differs": row.reason,
+        }
+
+    rows = [row for row in every_row(results) if row.status == "differs" and pd.notna(row.seconds_per_sample)]
+    return _frame("Implementation", [(row.impl, line(row)) for row in rows if impl in (None, row.impl)])
+
+
+def chosen(results: Results, labels: dict[str, str]) -> Results:
+    """Only the rows that have a label, in that order. With no labels, all of them."""
+    if not labels:
+        return results
+    return {name: {impl: rows[impl] for impl in labels if impl in rows} for name, rows in results.items()}
 
 
 def own_files_table(run: Run, results: Results, files: list[str]) -> pd.DataFrame:

@@ -183,7 +183,7 @@ def _own_files_then_fastest(run: Run, results: Results) -> list[str]:
 
 
 def _speed_bar(axes: Any, run: Run, row: Any, place: int) -> None:
-    if not (gain := columns.speedup(row)):
+    if not (row.timed and (gain := columns.speedup(row))):
         return _write_why_untimed(axes, row, 0, place, fontsize=8)
     is_projected, words = isinstance(gain, units.Projected), str(gain.verdict(run.plan.margin))
     axes.barh(place, math.log10(gain.value), **_bar_style(run, row.impl, is_projected))
@@ -228,17 +228,21 @@ def times(run: Run, workload: str, rows: dict[str, Any]) -> tuple[Figure, str, s
 
 
 @drawing("svg", "png")
-def bars(run: Run, results: Results, title: str) -> tuple[Figure, str, str]:
+def bars(run: Run, results: Results, title: str, labels: dict[str, str]) -> tuple[Figure, str, str]:
     """For a post. Each time is a multiple of its workload's shortest, so that one scale serves all."""
     lines: list[tuple[str, Any, float]] = []  # a heading, or else a row and its workload's shortest time
-    for name in findings.timed_workloads(run):
-        (shown, others), definition = _shown(results[name]), run.workload(name)
+    for name, rows in results.items():
+        (shown, others), definition = (
+            (list(rows.values()), "") if labels else _shown(rows),
+            run.workload(name),
+        )
         batch = f"batch {definition.training.batch_size}" if definition.training else "forward pass"
         lines.append((f"{label(name)} ({definition.network.dtype}, {batch}) {others}", None, 0))
-        lines += [("", row, shown[0].seconds_per_sample) for row in shown]
+        shortest = min((row.seconds_per_sample for row in shown if row.timed), default=0)
+        lines += [("", row, shortest) for row in shown]
     caption = textwrap.wrap(findings.setting(run), CAPTION_CHARACTERS)
     heading = textwrap.wrap(title or "One network, written in several ways", 60)
-    names = [row.impl if row else "" for _, row, _ in lines]
+    names = [labels.get(row.impl, row.impl) if row else "" for _, row, _ in lines]
     figure, axes = _ladder(names, above=0.4 + 0.2 * len(heading), below=0.65 + 0.12 * len(caption))
     edge, ends = axes.get_yaxis_transform(), [1.0]
     for place, (text, row, shortest) in enumerate(lines):

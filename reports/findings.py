@@ -6,7 +6,7 @@ The sentences here are those that the terminal or a picture needs too. The other
 from collections import Counter
 from collections.abc import Collection
 
-from mlpbench.errors import FAULTS
+from mlpbench.errors import FAULTS, TIMED
 from mlpbench.impls.registry import BUILT_IN
 from mlpbench.record.estimates import Estimate
 from mlpbench.record.schema import Contender, Row, Run
@@ -61,7 +61,7 @@ def raced_workloads(run: Run) -> list[str]:
 
 
 def has_projections(run: Run) -> bool:
-    return any(row.timed and row.projected for row in run.rows)
+    return any(row.has_time and row.projected for row in run.rows)
 
 
 def same_machine_code(run: Run, impl: str, other: str) -> bool:
@@ -72,7 +72,7 @@ def same_machine_code(run: Run, impl: str, other: str) -> bool:
 def speedup(run: Run, workload: str, impl: str, other: str) -> Estimate | None:
     """How many times as fast as `other`, if both were timed."""
     standings = Standings(run, workload)
-    gain = standings.speedup(impl, other)
+    gain = standings.speedup(impl, other) if {impl, other} <= standings.rows.keys() else None
     if gain and (standings.rows[impl].projected or standings.rows[other].projected):
         return units.Projected(gain.value, gain.low, gain.high)
     return gain
@@ -95,10 +95,10 @@ def fastest_peers(run: Run) -> dict[str, str]:
 
 
 def failures(rows: list[Row]) -> list[list[Row]]:
-    """The rows that are not ok, grouped by cause. A fault's numbers vary with the workload, but it is one."""
+    """The rows with no time, grouped by cause. A fault's numbers vary with the workload, but it is one."""
     groups: dict[tuple[str, str, str], list[Row]] = {}
     for row in rows:
-        if row.status != "ok":
+        if row.status not in TIMED:
             cause = "" if row.status in FAULTS else row.reason
             groups.setdefault((row.impl, row.status, cause), []).append(row)
     return list(groups.values())
@@ -107,6 +107,10 @@ def failures(rows: list[Row]) -> list[list[Row]]:
 def is_right(run: Run, impl: str) -> bool:
     statuses = {row.status for row in run.rows if row.impl == impl}
     return "ok" in statuses and statuses.isdisjoint(FAULTS)
+
+
+def differs(run: Run, impl: str) -> bool:
+    return any(row.status == "differs" for row in run.rows if row.impl == impl)
 
 
 def where(run: Run, workloads: Collection[str]) -> str:
@@ -128,7 +132,16 @@ def tally(run: Run, gains: dict[str, Estimate]) -> str:
 
 def answer(run: Run) -> str:
     """The run in a sentence or two. The user's own files come first."""
-    if files := own_files(run):
+    apart = [impl for impl in own_files(run) if differs(run, impl)]
+    files = [impl for impl in own_files(run) if impl not in apart]
+    if not apart:
+        return _on_the_ranked(run, files)
+    verb = "differs on purpose, and is" if len(apart) == 1 else "differ on purpose, and are"
+    return f"{_on_the_ranked(run, files)} {units.some_of(apart)} {verb} not ranked."
+
+
+def _on_the_ranked(run: Run, files: list[str]) -> str:
+    if files:
         return on_one(run, files[0]) if len(files) == 1 else _on_several(run, files)
     timed = {row.impl for row in run.rows if row.timed}
     if len(timed) == 1:
@@ -212,6 +225,8 @@ def on_one(run: Run, impl: str, baseline_title: str = "") -> str:
             return f"{impl} {verbs.get(word, word)}, so it has no time."
         place = spoken(alike[0]) if len(alike) == 1 else counted(len(alike), "workload")
         return f"{impl} {verbs.get(word, word)} on {place}, so it has no time there."
+    if differs(run, impl):
+        return f"{impl} differs on purpose. It is timed and scored, but not ranked."
     if not is_right(run, impl):
         return f"{impl} could not be run." if rows else f"{impl} has not been checked yet."
     if impl != baseline and (gains := speedups(run, impl, baseline)):

@@ -1,12 +1,13 @@
 """Writes a report: results.csv, report.html and report.md, the figures, and a page of feedback per file."""
 
 import shlex
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from mlpbench.errors import FAULTS
+from mlpbench.errors import FAULTS, InputError, unknown
 from mlpbench.files import file_stem, write_atomically
 from mlpbench.impls.registry import BUILT_IN
 from mlpbench.record import compare, store
@@ -29,12 +30,16 @@ HELPERS = {
 }
 
 
-def write_report(runs: list[Run], folder: Path, title: str | None = None) -> Path:
+def write_report(runs: list[Run], folder: Path, title: str | None = None, rows: Sequence[str] = ()) -> Path:
+    """`rows` are those of the bar chart and of table.md, in order, each as NAME or NAME=LABEL."""
+    if rows and len(runs) > 1:
+        raise InputError("--row is for the bar chart of a single run")
+    labels = dict(_labelled(row, runs[0]) for row in rows)
     folder.mkdir(parents=True, exist_ok=True)
     tables = [results(run) for run in runs]
     write_atomically(folder / "results.csv", as_csv(pd.concat(tables)))
     if len(runs) == 1:
-        page = _report_on_one(runs[0], tables[0], folder, title or runs[0].plan.title)
+        page = _report_on_one(runs[0], tables[0], folder, title or runs[0].plan.title, labels)
     else:
         page = _report_on_several(runs, tables, folder, title or "")
     write_text(folder / "report.md", as_markdown(page))
@@ -42,12 +47,21 @@ def write_report(runs: list[Run], folder: Path, title: str | None = None) -> Pat
     return folder / "report.html"
 
 
-def _report_on_one(run: Run, table: pd.DataFrame, folder: Path, title: str) -> str:
+def _labelled(row: str, run: Run) -> tuple[str, str]:
+    # A name may hold a = of its own, as c-O3 [-march=native] does.
+    for name in sorted(run.builds, key=len, reverse=True):
+        if row == name or row.startswith(f"{name}="):
+            return name, row[len(name) + 1 :].strip() or name
+    raise unknown("row", row.partition("=")[0], run.builds)
+
+
+def _report_on_one(run: Run, table: pd.DataFrame, folder: Path, title: str, labels: dict[str, str]) -> str:
     results = columns.by_workload(table)
     pictures, post = figures.of_run(run, results), ""
     if findings.timed_workloads(run):
-        pictures["bars"] = figures.bars(run, results, title)
-        post = as_markdown(render("post.html", run=run, results=results, **HELPERS))
+        shown = columns.chosen({name: results[name] for name in findings.timed_workloads(run)}, labels)
+        pictures["bars"] = figures.bars(run, shown, title, labels)
+        post = as_markdown(render("post.html", run=run, results=shown, labels=labels, **HELPERS))
         write_text(folder / "table.md", post)
     write_pictures(folder / "figures", pictures.values())
     feedback = {impl: f"feedback/{file_stem(impl)}.html" for impl in findings.own_files(run)}

@@ -38,7 +38,7 @@ def results(run: Run) -> pd.DataFrame:
         ranks = standings.ranks()
         others = [row for row in run.rows if row.workload == workload.name and not row.timed]
         for row in [*(standings.rows[impl] for impl in ranks), *others]:
-            measured = _measured(run, standings, row) | {"rank": ranks[row.impl]} if row.timed else {}
+            measured = _measured(run, standings, row) | {"rank": ranks.get(row.impl)} if row.has_time else {}
             records.append(_described(run, row) | measured)
     return pd.DataFrame(records, columns=COLUMNS).astype(dict.fromkeys(WHOLE_NUMBERS, "Int64"))
 
@@ -64,7 +64,7 @@ def _described(run: Run, row: Row) -> dict[str, Any]:
     built, dtype = run.builds[row.impl], run.workload(row.workload).network.dtype
     return {
         **row.model_dump(include={"workload", "impl", "status", "reason", "note", "reference"}),
-        "projected": row.timed and row.projected,
+        "projected": row.has_time and row.projected,
         "whole_samples": run.data[row.workload].samples,
         "baseline": run.plan.baseline,
         "dtype": dtype,
@@ -100,8 +100,9 @@ def _measured(run: Run, standings: Standings, row: Row) -> dict[str, Any]:
         "seeds_reaching_target": sum(attempt.reached for attempt in row.attempts) if row.attempts else None,
     }
     if gain := standings.speedup(row.impl, run.plan.baseline):
-        measured["verdict"] = gain.verdict(run.plan.margin)
-        tie = gain.holds(1) if gain.has_interval else None
+        # Other arithmetic has a ratio, but is neither faster nor slower at the same work.
+        measured["verdict"] = gain.verdict(run.plan.margin) if row.timed else None
+        tie = gain.holds(1) if gain.has_interval and row.timed else None
         measured |= {"speedup": gain.value, "speedup_low": gain.low, "speedup_high": gain.high, "tie": tie}
     return measured
 

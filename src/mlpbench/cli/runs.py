@@ -163,6 +163,12 @@ def report(
         ),
     ] = None,
     title: Title = None,
+    row: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME[=LABEL]", help="A row of the bar chart and table.md, in order. Repeatable."
+        ),
+    ] = None,
 ) -> None:
     """Rebuild a report from run records. Several runs stand side by side."""
     from mlpbench.record import store
@@ -175,7 +181,7 @@ def report(
     from mlpbench.reports import pages
 
     folder = out or own_folder or RESULTS / f"report-{datetime.now():%Y-%m-%d-%H%M%S}"
-    say(f"Report: {pages.write_report(records, folder, title)}")
+    say(f"Report: {pages.write_report(records, folder, title, row or ())}")
 
 
 @commands.command()

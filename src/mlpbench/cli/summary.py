@@ -1,6 +1,9 @@
 """Runs, and the differences between two, as the terminal shows them."""
 
+import textwrap
+
 from mlpbench.cli.terminal import say, show_table
+from mlpbench.correctness.limits import RIGHT_ON_THE_REAL_WORK
 from mlpbench.errors import FAULTS
 from mlpbench.impls.registry import BUILT_IN
 from mlpbench.record import compare
@@ -23,6 +26,9 @@ def show_run(run: Run) -> None:
     if lines:
         against = f"Speed against {run.plan.baseline} [95% interval]"
         show_table(["Workload", "Rank", "Implementation", "Per sample", "", against], lines, ["Per sample"])
+    if len(differing := columns.differing_table(run, rows).reset_index()):
+        say("\nNot the same arithmetic, and so not ranked", "bold")
+        show_table(list(differing.columns), differing.to_numpy().tolist())
     for workload in findings.raced_workloads(run):
         assert run.plan.race
         say(f"\nTime to {run.plan.race.accuracy * 100:g}% test accuracy on {workload}", "bold")
@@ -32,6 +38,8 @@ def show_run(run: Run) -> None:
     for row, *_ in findings.failures(run.rows):
         say(f"{row.impl}: {row.outcome}")
         if row.status in FAULTS:
+            if row.details.startswith(RIGHT_ON_THE_REAL_WORK):
+                say(textwrap.indent(row.details.partition("\nAlso in")[0], "    "))
             say(f"    To repeat this: {run.check_command(row)}")
     notes = dict.fromkeys(
         f"{row.impl}: {row.note}." for row in run.rows if row.note and row.impl not in BUILT_IN

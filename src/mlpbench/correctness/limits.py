@@ -7,6 +7,8 @@ from mlpbench.toolchains.accepts import NO_LIMITS, Accepts, kind_of_inputs, kind
 from mlpbench.toolchains.recipe import Program
 from mlpbench.workloads.job import Work
 
+RIGHT_ON_THE_REAL_WORK = "It is right on the real work"
+
 
 def traits_of(work: Work) -> dict[str, object]:
     """By the keys of [accepts]. A forward pass has only inputs."""

@@ -12,7 +12,7 @@ from functools import partial
 from mlpbench.correctness.cases import cases_of
 from mlpbench.correctness.check import CHANGED_INPUTS, Checker
 from mlpbench.correctness.judge import Accepted, Judge
-from mlpbench.correctness.limits import refuse_beyond_limits, undeclared_limits
+from mlpbench.correctness.limits import RIGHT_ON_THE_REAL_WORK, refuse_beyond_limits, undeclared_limits
 from mlpbench.errors import TIMED, Failure
 from mlpbench.record.estimates import MIN_ROUNDS
 from mlpbench.record.schema import Row
@@ -162,7 +162,7 @@ class WorkloadCheck:
             trials.verified(samples := trials.longest(self.judge.pool.limits.seconds))
         except Failure:
             return failure
-        lines = [f"It is right on the real work of {samples:,} samples, and fails only on awkward cases."]
+        lines = [f"{RIGHT_ON_THE_REAL_WORK} of {samples:,} samples, and fails only on awkward cases."]
         if limits := undeclared_limits(program, self.judge.work, self.checker):
             lines += [
                 "It passes those too within these limits. If they are meant, declare them in an impl.toml "
