@@ -65,6 +65,38 @@ def profile_of():
         yield look
 
 
+def first_finding(profile, kind):
+    return next(finding for finding in findings(profile) if finding.kind == kind)
+
+
+def test_a_source_that_is_included_is_blamed_even_if_it_has_the_same_name(profile_of):
+    starter("theirs/net.c")
+    Path("net.c").write_text('#include "theirs/net.c"\n')
+    assert {place.file for place in profile_of("net.c").lines} == {Path("theirs/net.c").absolute()}
+
+
+def test_float64_in_a_float32_network_is_named(profile_of):
+    wider = starter("mine.py", "values[-1] @ weights", "values[-1] @ weights.astype(float)")
+    assert "astype(float)" in first_finding(profile_of(wider), "wider-type").place.text
+    assert not profile_of(starter("plain.py")).float64_lines
+    wider = starter("mine.c", SUM, "a[j] += 1.0 * in[i] * w[i * n + j];")
+    assert "1.0 *" in first_finding(profile_of(wider), "wider-type").place.text
+
+
+def test_advice_on_zeros_follows_the_way_that_the_weights_lie(profile_of):
+    # Only its speed matters here, so it need not turn its weights round when it is given them.
+    by_neuron = starter(
+        "mine.c",
+        f"for (size_t i = 0; i < l->inputs; i++)\n        for (size_t j = 0; j < n; j++) {SUM}",
+        "for (size_t j = 0; j < n; j++) { mlp_real s = 0;\n"
+        "for (size_t i = 0; i < l->inputs; i++) s += in[i] * w[j * l->inputs + i];\na[j] += s; }",
+    )
+    assert "First store the weights" in first_finding(profile_of(by_neuron), "zeros-multiplied").text
+    by_input = profile_of(starter("plain.c"))
+    assert "Skip an input's whole row" in first_finding(by_input, "zeros-multiplied").text
+    assert "wider-type" not in [finding.kind for finding in findings(by_input)]
+
+
 def wide():
     """Little work, on rows of weights that are long enough for vectors and for far strides."""
     network = (
@@ -106,7 +138,7 @@ def test_the_compilers_reason_is_read(cc):
 @pytest.mark.parametrize(("line", "kind"), [(1, "left-over"), (2, "scalar-loop")])
 def test_what_is_left_over_from_a_loop_of_vectors_is_no_scalar_loop(line, kind):
     def loop(text, line):
-        return Loop([Instruction(0, text, "f", Place(Path("a.c"), line), 0.5)], 0, "", [100])
+        return Loop([Instruction(0, text, "f", Place(Path("a.c"), line), 0.5)], [0], "", [100])
 
     loops = [loop("addps %xmm0,%xmm1", 1), loop("addss %xmm0,%xmm1", line)]
     profile = Profile("a.c", catalogue.find_one("xor"), 1, lines={loops[0].place: 1}, loops=loops)
@@ -115,7 +147,7 @@ def test_what_is_left_over_from_a_loop_of_vectors_is_no_scalar_loop(line, kind):
 
 def test_a_finding_has_the_measured_share_of_its_loops():
     loops = [
-        Loop([Instruction(0, "addss %xmm0,%xmm1", "f", Place(Path("a.c"), line), share)], 0, "", [100])
+        Loop([Instruction(0, "addss %xmm0,%xmm1", "f", Place(Path("a.c"), line), share)], [0], "", [100])
         for line, share in ((1, 0.25), (2, 0.125))
     ]
     profile = Profile("a.c", catalogue.find_one("xor"), 1, lines={loops[0].place: 1}, loops=loops)

@@ -125,7 +125,11 @@ def measured(factories, *changes, rounds=2, pool=None):
         catalogue.work_of(read_workload(tiny(".", "300", str(ROWS), *changes))),
     )
     builds = {
-        name: Built(Build(), {"float64": Program(lambda factory=factory: factory, name, warm_up_seconds=0.1)})
+        name: Built(
+            PythonFile(name, name),
+            Build(),
+            {"float64": Program(lambda factory=factory: factory, name, warm_up_seconds=0.1)},
+        )
         for name, factory in factories.items()
     }
     check, baseline = WorkloadCheck(Judge(work, pool), Checker(pool), 0, 15, 1), next(iter(factories))

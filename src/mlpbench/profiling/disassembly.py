@@ -5,9 +5,12 @@ import subprocess
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
+
+from mlpbench.toolchains.tools import file_meant
 
 MOST_FUNCTIONS = 12
 
@@ -58,23 +61,22 @@ def _disassembled(
     options = "--disassemble", "--line-numbers", "--inlines", "--demangle", "--no-show-raw-insn"
     limits = f"--start-address={span.start}", f"--stop-address={span.stop}"
     listing = subprocess.check_output(["objdump", *options, *limits, library], text=True, errors="replace")
-    # A cached build may come from a copy in another folder, so files are known by their names.
-    own = {file.name: file for file in files}
+    own = cache(partial(file_meant, files=files))
     function, innermost, callers = "", ("", 0), list[tuple[str, int, str]]()
     for line in listing.splitlines():
         if found := re.fullmatch(r"\s*([0-9a-f]+):\t(.*)", line):
             # Code from a library's header is charged to the user's line that it was inlined into.
             chain = [(*innermost, function), *callers]
             ours = [
-                (name, Place(own[file], number)) for file, number, name in chain if file in own and number
+                (name, Place(file, number)) for path, number, name in chain if number and (file := own(path))
             ]
             name, place = ours[0] if ours else (chain[-1][2], None)
             yield int(found[1], 16), " ".join(found[2].split()), name, place
             callers = []
         elif found := re.fullmatch(r"inlined by (.*):(\d+)(?: \((.*)\))?", line):
-            callers.append((Path(found[1]).name, int(found[2]), found[3] or function))
+            callers.append((found[1], int(found[2]), found[3] or function))
         elif found := re.fullmatch(r"(.*):(\d+)(?: \(discriminator \d+\))?", line):
-            innermost = Path(found[1]).name, int(found[2])
+            innermost = found[1], int(found[2])
         elif found := re.fullmatch(r"[0-9a-f]+ <(.*)>:|(\S.*?)(?:\(\))?:", line):
             function = found[1] or found[2]
 

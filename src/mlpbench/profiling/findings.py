@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from mlpbench.profiling.disassembly import Place
-from mlpbench.profiling.loops import CALL, FUSED, MULTIPLY, VECTOR_STORE, Loop
+from mlpbench.profiling.loops import ARITHMETIC, CALL, FLOAT64, FUSED, MULTIPLY, VECTOR_STORE, Loop
 from mlpbench.profiling.profile import FlagTrial, Profile
 from mlpbench.record.rates import operations_per_sample
 
@@ -41,6 +41,7 @@ def findings(profile: Profile) -> list[Finding]:
     least = WORTHWHILE_IF_GOOD if behind < GOOD else WORTHWHILE
     rules = (  # in the order in which to follow their advice
         _not_optimised,
+        _wider_type,
         _strided,
         _zeros,
         _calls,
@@ -81,6 +82,27 @@ def _not_optimised(profile: Profile) -> Iterator[Finding]:
         yield Finding("not-optimised", next(iter(profile.lines)), 1.0, text)
 
 
+def _wider_type(profile: Profile) -> Iterator[Finding]:
+    if profile.workload.network.dtype != "float32":
+        return
+    loops, share, subject = _chosen(
+        profile, lambda loop: 2 * loop.count(ARITHMETIC, FLOAT64) > loop.count(ARITHMETIC)
+    )
+    cost = "The network is float32, of which a vector or a cache line holds twice as many."
+    if loops:
+        text = (
+            f"{subject} arithmetic in float64. {cost} Look for a double variable, or a constant such as 0.5."
+        )
+        yield Finding("wider-type", loops[0].place, share, text)
+    elif profile.float64_lines:
+        share = sum(profile.lines.get(place, 0) for place in profile.float64_lines)
+        text = (
+            f"The first array of float64 appears here, and {share:.0%} of the time goes to lines that have "
+            f"such arrays at hand. {cost} One float64 operand widens a whole result."
+        )
+        yield Finding("wider-type", profile.float64_lines[0], share, text)
+
+
 def _strided(profile: Profile) -> Iterator[Finding]:
     loops, share, subject = _chosen(profile, lambda loop: loop.stride and loop.bits is not None)
     if loops:
@@ -101,8 +123,15 @@ def _zeros(profile: Profile) -> Iterator[Finding]:
         text = (
             f"{subject} products, and {1 - profile.density:.0%} of the inputs are zero. "
             f"With no zeros at all it takes {slowdown:.2f}× as long, so it multiplies them too. "
-            "Skip an input's whole row of weights when that input is zero."
         )
+        if sum(loop.share for loop in loops if loop.is_dot_product) > share / 4:
+            text += (
+                "Its sums walk along the inputs and the weights in step, as with a row of weights for each "
+                "neuron. There a test for zero would only slow them. First store the weights with a row for "
+                "each input, and then skip the whole row of an input that is zero."
+            )
+        else:
+            text += "Skip an input's whole row of weights when that input is zero."
         yield Finding("zeros-multiplied", loops[0].place, share, text)
 
 
@@ -153,6 +182,8 @@ def _scalar(profile: Profile) -> Iterator[Finding]:
         return
     why = f" The compiler says: {loops[0].reason.rstrip('.')}." if loops[0].reason else ""
     advice = "Give the innermost loop independent turns: no running sum, no branch, no overlapping arrays."
+    if loops[0].is_dot_product:
+        advice = "It walks along its rows already, so do not swap the loops. Keep several partial sums."
     if (trial := profile.trials.get("scalar-loop")) and trial.is_faster:
         advice += f" {_gain(trial)}"
     text = f"{subject} arithmetic on single values, where a vector here holds {profile.widest_bits} bits."

@@ -25,6 +25,9 @@ FUSED = re.compile(r"v?fn?m(add|sub|la|ls)")
 PACKED = re.compile(r"\w+p[sd] |\w+ v\d")
 WIDE = {512: re.compile(".*%zmm"), 256: re.compile(".*%ymm")}
 VECTOR_STORE = re.compile(r"v?mov[au]p[sd] %[xyz]mm\d+,.*\((?!%rsp|%rbp\))|st[rp] q")
+STORE = re.compile(r"v?mov\w+ %[xyz]mm\d+,.*\((?!%rsp|%rbp\))|st[rp] ")
+BROADCAST = re.compile(r"\w*broadcast|.*\{1to")
+FLOAT64 = re.compile(r"v?\w+[sp]d |\w+ (d\d|v\d+\.2d)")
 SINGLE_VALUE = re.compile(r"v?(\w+s[sd]|insertps|mov[hl]p[sd]|movd) ")  # these read or write one real
 MEMORY = re.compile(r"(-?0x[0-9a-f]+)?\((?:%(\w+))?(?:,%(\w+),(\d))?\)")
 CALL = re.compile(r"(?:callq?|bl) .*<([^@>]+)")
@@ -35,7 +38,7 @@ class Loop:
     """The instructions of one loop, without those of the loops inside it."""
 
     instructions: list[Instruction]
-    stride: int  # the bytes between one of its single values and the next, if they are far apart
+    steps: list[int]  # the bytes by which each instruction's address moves at a turn, or else 0
     reason: str  # the compiler's, for not vectorising it
     visits: list[int]  # how often the trace met each instruction
 
@@ -60,6 +63,23 @@ class Loop:
                 sum(i.share for i in self.instructions if i.place == place),
             ),
         )
+
+    @cached_property
+    def stride(self) -> int:
+        """The bytes between one of its single values and the next, if they are far apart."""
+        pairs = zip(self.instructions, self.steps, strict=True)
+        single = [
+            step for each, step in pairs if SINGLE_VALUE.match(each.text) and not BROADCAST.match(each.text)
+        ]
+        # An unrolled loop shares one walk among several instructions, so this may be a multiple of its step.
+        return min((step for step in single if step >= FAR_BYTES), default=0)
+
+    @cached_property
+    def is_dot_product(self) -> bool:
+        """It walks along two rows in step and stores nothing, as it does with weights stored by neuron."""
+        moving = [step for step in self.steps if step]
+        is_in_step = len(moving) > 1 and len(set(moving)) == 1 and not self.stride
+        return is_in_step and self.count(MULTIPLY) > 0 and not self.count(STORE) + self.count(BROADCAST)
 
     def count(self, *patterns: re.Pattern[str]) -> int:
         """Of the instructions that match all of the patterns. Code that never runs does not count."""
@@ -91,7 +111,7 @@ def hot_loops(
                 {(each.place.file.name, each.place.line) for each in body if each.place}, reverse=True
             )
             reason = next((reasons[place] for place in places if place in reasons), "")
-            loops.append(Loop(body, _stride(body, watched), reason, [visits[each.address] for each in body]))
+            loops.append(Loop(body, _steps(body, watched), reason, [visits[each.address] for each in body]))
     return sorted(loops, key=lambda loop: -loop.share)
 
 
@@ -109,13 +129,13 @@ def _bodies(function: list[Instruction]) -> list[list[Instruction]]:
     return list(bodies.values())
 
 
-def _stride(body: list[Instruction], watched: Watched) -> int:
+def _steps(body: list[Instruction], watched: Watched) -> list[int]:
     """Measured: the addresses are worked out from the registers that each traced step had."""
-    steps, strides = watched.steps, []
+    steps, found = watched.steps, [0] * len(body)
     bursts = np.cumsum(steps[:, -1] == 0)
-    for instruction in body:
+    for number, instruction in enumerate(body):
         operand = MEMORY.search(instruction.text)
-        if not operand or not SINGLE_VALUE.match(instruction.text) or "broadcast" in instruction.text:
+        if not operand or "mm" not in instruction.text:  # only reals are of interest
             continue
         _, base, index, scale = operand.groups()
         visits = np.flatnonzero(steps[:, -1] == watched.base + instruction.address)
@@ -124,10 +144,9 @@ def _stride(body: list[Instruction], watched: Watched) -> int:
             if register in REGISTERS:
                 addresses += factor * steps[visits, REGISTERS.index(register)]
         gaps = np.abs(np.diff(addresses))[np.diff(bursts[visits]) == 0]
-        if len(gaps) > 2 and np.median(gaps) >= FAR_BYTES:
-            strides.append(int(np.median(gaps)))
-    # An unrolled loop shares one walk among several instructions, so this may be a multiple of its step.
-    return min(strides, default=0)
+        if len(gaps) > 2:
+            found[number] = int(np.median(gaps))
+    return found
 
 
 def reasons_in(remarks: str) -> dict[tuple[str, int], str]:

@@ -44,6 +44,7 @@ class Profile:
     widest_bits: int = 128  # of this processor's vectors
     slowdown_without_zeros: float | None = None
     interpreter_share: float | None = None
+    float64_lines: list[Place] = field(default_factory=list)  # of Python on float32, as they first ran
     trials: dict[str, FlagTrial] = field(default_factory=dict)  # by the kind of finding that each tests
     counts: Counts | None = None
     roofline: Roofline | None = None

@@ -19,7 +19,7 @@ K = TypeVar("K")
 
 def profiled(profile: Profile, recipe: Recipe, timed: Program, job: Job, short_job: Job) -> Profile:
     if recipe.language == "Python":
-        return _of_python(profile, recipe, timed, job)
+        return _of_python(profile, recipe, timed, job, short_job)
     if not recipe.debug_flags:
         note = f"mlpbench cannot look inside this kind of program ({recipe.language}). Use its own profiler."
     elif sys.platform != "linux" or not shutil.which("objdump"):
@@ -29,7 +29,7 @@ def profiled(profile: Profile, recipe: Recipe, timed: Program, job: Job, short_j
     return replace(profile, notes=[note])
 
 
-def _of_python(profile: Profile, recipe: Recipe, timed: Program, job: Job) -> Profile:
+def _of_python(profile: Profile, recipe: Recipe, timed: Program, job: Job, short_job: Job) -> Profile:
     seconds = watching.python_lines(timed, job, recipe.files())
     total = sum(seconds.values())
     return replace(
@@ -37,6 +37,9 @@ def _of_python(profile: Profile, recipe: Recipe, timed: Program, job: Job) -> Pr
         lines=_shares((place, time / total) for (place, _), time in seconds.items()),
         functions=_shares((function, time / total) for (_, function), time in seconds.items()),
         interpreter_share=watching.interpreter_share(timed, job),
+        float64_lines=watching.float64_lines(timed, short_job, recipe.files())
+        if job.net.dtype == "float32"
+        else [],
     )
 
 

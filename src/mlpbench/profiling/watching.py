@@ -29,6 +29,7 @@ INTERRUPT_MICROSECONDS, BURST_MICROSECONDS = 397, 211  # primes, so that they ke
 REGISTERS = (*(f"r{n}" for n in range(8, 16)), "rdi", "rsi", "rbp", "rbx", "rdx", "rax", "rcx", "rsp", "rip")
 ENOUGH_STEPS = 30_000
 ZERO_PAIRS = 7
+MOST_ITEMS = 8  # of a list, that are looked at for arrays
 
 
 @dataclass(frozen=True)
@@ -132,6 +133,35 @@ def interpreter_share(program: Program, job: Job) -> float:
         if Path(path).name.startswith(("python", "libpython"))
     ]
     return float(sum(((first <= addresses) & (addresses < last)).mean() for first, last in interpreter))
+
+
+def float64_lines(program: Program, job: Job, files: list[Path]) -> list[Place]:
+    """The lines after which their function held an array of float64, in the order in which they ran."""
+    own, found, last_lines = set(map(str, files)), dict[Place, None](), dict[FrameType, int]()
+
+    def is_wide(value: Any) -> bool:
+        return str(getattr(value, "dtype", "")).endswith("float64") and getattr(value, "ndim", 0) > 0
+
+    def trace(frame: FrameType, event: str, returned: object) -> Any:
+        if frame.f_code.co_filename not in own:
+            return None
+        held = [*frame.f_locals.values(), returned]
+        held += [item for value in held if isinstance(value, list | tuple) for item in value[:MOST_ITEMS]]
+        if (line := last_lines.pop(frame, None)) and any(map(is_wide, held)):
+            found[Place(Path(frame.f_code.co_filename), line)] = None
+        if event == "line":
+            last_lines[frame] = frame.f_lineno
+        if perf_counter() > deadline:
+            sys.settrace(None)
+        return trace
+
+    with Session(program.load(), job, 1) as session:
+        session.once()
+        deadline = perf_counter() + SECONDS / 4
+        sys.settrace(trace)
+        session.run()
+        sys.settrace(None)
+    return list(found)
 
 
 def python_lines(program: Program, job: Job, files: list[Path]) -> dict[tuple[Place, str], float]:

@@ -68,7 +68,7 @@ class C(Recipe):
     compiler_variable, default_compiler = "CC", "cc"
     how_to_install = "Install gcc or clang (Debian and Ubuntu: apt install gcc), or set CC."
     release_flags: ClassVar[tuple[str, ...]] = ("-O3",)  # for a user's files
-    debug_flags = ("-g",)
+    debug_flags = ("-gdwarf-4",)  # with version 5, binutils 2.40 takes an included source for the main one
     native_flags: ClassVar[tuple[str, ...]] = ("-O3", NATIVE, *WIDEST_VECTORS)
     reordering_flags: ClassVar[tuple[str, ...]] = ("-ffast-math",)
     no_avx512_flags: ClassVar[tuple[str, ...]] = ("-mno-avx512f",)

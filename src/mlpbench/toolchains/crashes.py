@@ -1,6 +1,7 @@
 """In a worker: finds the line at which compiled code died, with the help of crash_handler.c."""
 
 import ctypes
+import os
 import re
 import shutil
 import subprocess
@@ -12,6 +13,7 @@ from pathlib import Path
 from mlpbench.impls.protocol import Factory
 from mlpbench.toolchains.c import C
 from mlpbench.toolchains.recipe import Program, Recipe
+from mlpbench.toolchains.tools import file_meant
 
 HANDLER = C("crash handler", str(Path(__file__).with_name("crash_handler.c")), ("-O0",), built_in=True)
 # In the order in which the handler prints them.
@@ -37,15 +39,14 @@ def place_of(recipe: Recipe, library: Path, printed: str) -> str:
     """Words that follow "died of signal 11", or none if the handler's report shows no line of the user's."""
     if not shutil.which("addr2line"):
         return ""
-    own = {file.name for file in recipe.files()}  # a cached build may come from a copy in another folder
+    files = recipe.files()
     for depth, offset in re.findall(rf"(?m)^frame (\d+) (\w+) {re.escape(str(library))}$", printed):
         # Inlined code has several lines, the innermost first. The first few may be a system header's.
-        for file, line in re.findall(
-            r"([^/\n]+):([1-9]\d*)", _output("addr2line", "-i", "-e", library, offset)
-        ):
-            if file in own:
+        lines = _output("addr2line", "-i", "-e", library, offset)
+        for path, line in re.findall(r"(?m)^(.+?):([1-9]\d*)", lines):
+            if file := file_meant(path, files):
                 misaligned = _misalignment(library, int(offset, 16), printed) if depth == "0" else ""
-                return f" at {file}:{line}{misaligned}"
+                return f" at {os.path.relpath(file, recipe.path.parent)}:{line}{misaligned}"
     return ""
 
 

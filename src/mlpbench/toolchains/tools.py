@@ -55,6 +55,20 @@ def compile_in(
     return diagnostics
 
 
+def file_meant(path: str, files: Sequence[Path]) -> Path | None:
+    """Which of `files` a path in debug information stands for.
+
+    A cached build may come from a copy in another folder, so only the end of the path counts.
+    """
+
+    def shared(file: Path) -> int:
+        parts = Path(os.path.normpath(path)).parts
+        return sum(file.parts[-count:] == parts[-count:] for count in range(1, len(parts) + 1))
+
+    namesakes = [file for file in files if file.name == Path(path).name]
+    return max(namesakes, key=lambda file: (shared(file), -len(file.parts)), default=None)
+
+
 def prerequisites(rule: Path, folder: Path) -> list[Path]:
     """From the first rule of a makefile. Spaces part the names, and one inside a name follows a backslash."""
     first = os.fsdecode(rule.read_bytes()).replace("\\\n", " ").partition("\n")[0]
