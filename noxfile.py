@@ -40,8 +40,8 @@ def bench(session: nox.Session) -> None:
 @nox.session
 def calibrate(session: nox.Session) -> None:
     """Measure mlpbench itself, and c-tuned. Arguments choose the parts."""
-    install(session, ".[frameworks]" if "peers" in (session.posargs or ["peers"]) else ".")
-    session.run("python", "-m", "mlpbench.calibration", *session.posargs)
+    install(session, ".[frameworks]")
+    session.run("python", "-m", "calibration", *session.posargs)
 
 
 @nox.session
@@ -98,5 +98,6 @@ def lint(session: nox.Session) -> None:
         Path("mlpbench").mkdir()
         for part in [*ROOT.glob("src/mlpbench/*"), ROOT / "impls", ROOT / "benchmarks", ROOT / "reports"]:
             Path("mlpbench", part.name).symlink_to(part)
+        Path("calibration").symlink_to(ROOT / "calibration")
         settings = f"--config-file={ROOT / 'pyproject.toml'}", f"--cache-dir={ROOT / '.mypy_cache'}"
-        session.run("mypy", "--strict", *settings, "--package", "mlpbench")
+        session.run("mypy", "--strict", *settings, "--package", "mlpbench", "--package", "calibration")

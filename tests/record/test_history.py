@@ -23,23 +23,22 @@ from mlpbench.record.schema import Contender, Origin
 from mlpbench.runs import environment, origins
 from mlpbench.toolchains import languages
 from mlpbench.workloads import catalogue
-from support import ROOT, STORED, edited, invented_run, needs, readings, shell, starter, succeeds, tiny
+from support import (
+    ROOT,
+    STORED,
+    commit,
+    edited,
+    git,
+    invented_run,
+    needs,
+    readings,
+    shell,
+    starter,
+    succeeds,
+    tiny,
+)
 
 pytestmark = needs("git")
-
-
-def git(*arguments, **options):
-    return shell(
-        "git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", *arguments, **options
-    )
-
-
-def commit():
-    day = len(list(Path().glob("day-*"))) + 1
-    Path(f"day-{day}").touch()
-    git("add", "--all")
-    git("commit", "-m", day, env=os.environ | {"GIT_COMMITTER_DATE": f"2020-01-0{day}T12:00:00"})
-    return git("rev-parse", "HEAD").strip()
 
 
 @pytest.fixture

@@ -104,3 +104,27 @@ def test_the_example_for_github_passes_a_faster_commit_and_writes_the_summary():
         "bash", "-ec", edited(line, "mnist-batch", "tiny.toml"), env=os.environ | variables
     )
     assert "| faster |" in Path("summary.md").read_text()
+
+
+def test_a_range_of_commits_is_filed_past_one_that_does_not_build_and_is_not_repeated():
+    for name in ("asv.conf.json", ".gitignore"):
+        shutil.copy(ROOT / name, name)
+    first = commit()
+    commit()  # which lacks the file
+    commits = []
+    for changes in (("return net;", "return net"), ()):
+        starter("src/net.c", *changes)
+        commits.append(commit())
+    Path("src/net.c").write_text("an edit that was never committed")
+    options = "--impl", "src/net.c", "--no-built-ins", "--workload", "tiny.toml", "--rounds", 1
+
+    status, text = command("run", *options, "--commits", f"{first}..HEAD")
+    assert status == 1 and "Passed over" in text and "does not compile" in text
+    for each, has_time in zip(commits, (False, True), strict=True):
+        (file,) = Path("results/asv").glob(f"*/{each[:8]}-*clean*.json")
+        results = json.loads(file.read_text())["results"]
+        ((values, (names,), *_),) = [
+            result for name, result in results.items() if name.startswith("training")
+        ]
+        assert (values[names.index("'net.c'")] is not None) == has_time
+    assert command("run", *options, "--commits", f"{first}..HEAD").text.count("done before") == 2

@@ -12,6 +12,7 @@ from mlpbench.errors import InputError
 
 if TYPE_CHECKING:
     from mlpbench.record.schema import Checkout, Run
+    from mlpbench.runs.planning import Request
 
 commands = typer.Typer()
 RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.", show_default=False)]
@@ -65,6 +66,9 @@ def run(
     ] = 20.0,
     timeout: options.Timeout = options.DEFAULT_TIMEOUT,
     memory_limit: options.Memory = options.DEFAULT_MEMORY,
+    commits: Annotated[
+        str | None, typer.Option(metavar="RANGE", help="Make a run for each commit of this git range.")
+    ] = None,
     resume: Annotated[
         Path | None, typer.Option(metavar="RUN", help="Complete a run that was interrupted.")
     ] = None,
@@ -103,9 +107,40 @@ def run(
             budget_seconds=budget,
             limits=Limits(timeout, memory_limit),
         )
+        if commits:
+            raise typer.Exit(_run_commits(commits, request, out))
         folder = planning.plan_run(request, out, complain)
     finished = _complete(folder)
     raise typer.Exit(finished.has_faults)
+
+
+def _run_commits(span: str, request: "Request", out: Path | None) -> bool:
+    """Returns whether any has a fault. A commit is done once its report is written."""
+    from mlpbench.record import history, store
+    from mlpbench.reports import findings, pages
+    from mlpbench.runs import commits, runner
+
+    if not history.CONFIGURATION.is_file():
+        complain(f"There is no {history.CONFIGURATION} here, so the runs are kept but not filed.")
+    faults = []
+    try:
+        for commit, folder in commits.planned(span, request, out, complain):
+            is_done = (folder / "report.html").exists()
+            with progress_bar(quiet_when_piped=True) as progress:
+                run = store.load(folder) if is_done else runner.complete(folder, progress)
+            say(f"{commit[:10]}{' (done before)' * is_done}: {findings.answer(run)}", "bold")
+            for row, *_ in findings.failures(run.rows):
+                say(f"    {row.impl}: {row.outcome}")
+            if not is_done and (checkout := run.environment.working_directory_git):
+                _file(run, checkout)
+                say(f"Report: {pages.write_report([run], folder)}")
+            faults.append(run.has_faults)
+    except KeyboardInterrupt:
+        complain("Interrupted. Finished rounds are kept, and the same command does the rest.")
+        raise typer.Exit(INTERRUPTED) from None
+    if not faults:
+        raise InputError(f"no commit in {span} could be run")
+    return any(faults)
 
 
 def _complete(folder: Path) -> "Run":

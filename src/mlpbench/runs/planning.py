@@ -5,6 +5,7 @@ import secrets
 import shutil
 from collections import Counter
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,10 +16,11 @@ from mlpbench.errors import InputError, one_of, unknown
 from mlpbench.impls.registry import BUILT_IN, CORE, FRAMEWORKS
 from mlpbench.network.encoding import Scale
 from mlpbench.record import store
-from mlpbench.record.schema import Contender, DataFacts, Plan, Race, Run
+from mlpbench.record.schema import Checkout, Contender, DataFacts, Plan, Race, Run
 from mlpbench.runs import contenders, environment, origins, packages
 from mlpbench.runs.folder import claimed, refuse_used
 from mlpbench.runs.profiles import NOT_SWEPT, PROFILES
+from mlpbench.runs.revisions import BUILT_INS, Revision
 from mlpbench.toolchains import languages
 from mlpbench.workers.cores import usable_cores
 from mlpbench.workers.pool import Pool
@@ -67,11 +69,17 @@ class Request:
         return one_of("profile", self.profile or ("full" if self.target_accuracy else "standard"), PROFILES)
 
 
-def plan_run(request: Request, out: Path | None, warn: Callable[[str], None]) -> Path:
-    """Everything that can be refused is refused before the folder is made."""
+def plan_run(
+    request: Request, out: Path | None, warn: Callable[[str], None], revision: Revision | None = None
+) -> Path:
+    """Everything that can be refused is refused before the folder is made.
+
+    With a revision, the implementations are taken from that, and not from the working tree.
+    """
     profile = PROFILES[request.profile_name]
     refuse_used(out)
-    entered, baseline = _contenders(request, profile.whole_data, warn)
+    with revision.as_working_folder() if revision else nullcontext():
+        entered, baseline = _contenders(request, profile.whole_data, warn)
     workloads = workloads_of(request, [RACE_WORKLOAD] if request.target_accuracy else list(profile.workloads))
     facts = {workload.name: data_facts(catalogue.work_of(workload)) for workload in workloads}
     race = None
@@ -82,6 +90,8 @@ def plan_run(request: Request, out: Path | None, warn: Callable[[str], None]) ->
     # With a target, the time per sample is not the main question, unless the options say so.
     effort = PROFILES["quick"] if race and not (request.profile or request.precision) else profile
     with claimed(out) as folder:
+        if revision and revision.has_built_ins:
+            entered = _with_built_ins_kept(entered, revision, folder)
         plan = Plan(
             title=request.title,
             profile=request.profile_name,
@@ -100,7 +110,7 @@ def plan_run(request: Request, out: Path | None, warn: Callable[[str], None]) ->
             impls=_with_files_kept(entered, folder, request.limits),
             race=race,
         )
-        _begin(plan, facts, folder)
+        _begin(plan, facts, folder, revision)
     return folder
 
 
@@ -159,17 +169,28 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
-def _begin(plan: Plan, facts: dict[str, DataFacts], folder: Path) -> None:
+def _begin(plan: Plan, facts: dict[str, DataFacts], folder: Path, revision: Revision | None = None) -> None:
+    setting = environment.describe()
+    if revision:
+        setting.working_directory_git = Checkout(commit=revision.commit, dirty=False)
     run = Run(
         started=now(),
         load_before=os.getloadavg()[0],
         plan=plan,
-        environment=environment.describe(),
+        environment=setting,
         data=facts,
         origins=origins.of(plan, folder),
     )
     packages.write_requirements(plan, folder)
     store.save(run, folder)
+
+
+def _with_built_ins_kept(entered: list[Contender], revision: Revision, folder: Path) -> list[Contender]:
+    kept = Path(contenders.SOURCES, BUILT_INS)
+    shutil.copytree(revision.copy / BUILT_INS, folder / kept, dirs_exist_ok=True)
+    return [
+        c.model_copy(update={"built_ins": kept.as_posix()}) if c.source in BUILT_IN else c for c in entered
+    ]
 
 
 def _with_files_kept(entered: list[Contender], folder: Path, limits: Limits) -> list[Contender]:

@@ -4,7 +4,7 @@ import os
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, chdir, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,19 +29,25 @@ class Revision:
 
     def contenders(self, names: list[str], warn: Callable[[str], None]) -> list[Contender]:
         """Those that exist at this revision. A name is a built-in's, or a path in the working tree."""
-        paths = [self.copy / self._inside(name) for name in names if name not in registry.BUILT_IN]
+        paths = [self.path_of(name) for name in names if name not in registry.BUILT_IN]
         built_in = [name for name in names if name in registry.BUILT_IN and self.has_built_ins]
         return [
             *(Contender(name=name, source=name, built_ins=str(self.copy / BUILT_INS)) for name in built_in),
             *contenders.choose([str(path) for path in paths if path.exists()], warn),
         ]
 
-    def _inside(self, name: str) -> Path:
-        path = Path(name).expanduser().absolute()
+    def as_working_folder(self) -> AbstractContextManager[None]:
+        """Relative paths then lead into the copy."""
+        (folder := self.path_of(".")).mkdir(parents=True, exist_ok=True)
+        return chdir(folder)
+
+    def path_of(self, name: str | Path) -> Path:
+        """Where a path of the working tree lies in the copy."""
+        path = Path(os.path.normpath(Path(name).expanduser().absolute()))
         path = path.parent.resolve() / path.name
         if not path.is_relative_to(self.root):
             raise InputError(f"{name} lies outside the repository {self.root}, so no revision has it")
-        return path.relative_to(self.root)
+        return self.copy / path.relative_to(self.root)
 
 
 def commit_of(revision: str) -> str:
