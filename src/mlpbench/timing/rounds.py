@@ -21,7 +21,7 @@ from mlpbench.workers.pool import Pool
 from mlpbench.workers.worker import Remote
 from mlpbench.workloads.job import Job
 
-SLICE_SECONDS = 0.03  # caches are cold after a switch, which costs NumPy 10% in slices of 3 ms, and 1% here
+SLICE_SECONDS = 0.04  # caches are cold after a switch, which costs NumPy 8% in slices of 6 ms, and 3% here
 FEWEST_SLICES = 2
 
 
