@@ -235,6 +235,13 @@ def test_a_python_file_keeps_what_it_names_and_its_licence():
     assert kept_names("p/net.py") == {"net.py", *needed}
 
 
+def test_a_broken_header_is_kept_so_that_the_copy_fails_as_the_original_does():
+    write(
+        {"p/net.c": '#include "inc/a.h"', "p/inc/a.h": '#include "b.h"', "p/inc/b.h": '#include "absent.h"'}
+    )
+    assert kept_names("p/net.c") == {"net.c", "inc/a.h", "inc/b.h"}
+
+
 def test_sources_takes_patterns_and_an_included_source_is_compiled_once():
     write({"p/src/a.c": '#include "deep/b.c"', "p/src/deep/b.c": "", "p/src/deep/c.c": "", "p/test.c": ""})
     write({"p/impl.toml": 'sources = ["src/**/*.c"]\nlicense = "MIT"'})

@@ -5,6 +5,7 @@ import shlex
 import shutil
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
@@ -69,9 +70,8 @@ def choose(names: list[str], warn: Callable[[str], None]) -> list[Contender]:
         chosen |= {contender.source: contender for contender in found}
     for contender in chosen.values():
         if contender.is_file and (recipe := recipe_of(contender)).folder and recipe.reads_any_file:
-            names = [os.path.relpath(file, recipe.folder) for file in project.secrets_in(Path(recipe.folder))]
-            if names:
-                warn(f"{contender.name} runs without these, which may hold secrets: {', '.join(names[:10])}")
+            for warning in project.warnings(Path(recipe.folder)):
+                warn(f"{contender.name}: {warning}")
     return _told_apart(list(chosen.values()))
 
 
@@ -196,7 +196,9 @@ def files_of(contender: Contender, pool: Pool) -> list[Path]:
 def _files_to_keep(recipe: Recipe) -> list[Path]:
     files, folder = recipe.files(), Path(recipe.folder or recipe.path.parent)
     if recipe.folder:
-        files += project.whole_folder(folder) if recipe.reads_any_file else [folder / languages.MANIFEST]
+        files.append(folder / languages.MANIFEST)
+        with suppress(Broken):  # it is too large, and `choose` has said so
+            files += project.whole_folder(folder) if recipe.reads_any_file else []
         files += [tool for tool in map(Path, recipe.tools) if tool.is_relative_to(folder) and tool.is_file()]
     own = (recipe.path, *map(Path, recipe.others))
     return [

@@ -7,7 +7,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -17,7 +17,7 @@ from mlpbench.errors import Broken
 from mlpbench.files import cache_folder
 from mlpbench.impls.registry import HEADERS, NATIVE
 from mlpbench.network.spec import DTYPES
-from mlpbench.toolchains import c_flags, driver
+from mlpbench.toolchains import c_flags, driver, project
 from mlpbench.toolchains.binding import load_library
 from mlpbench.toolchains.cache import build_seconds, cached
 from mlpbench.toolchains.machine import machine_code_hash, widest_vector_bits
@@ -47,6 +47,7 @@ if sys.platform == "linux":
     COMMON_FLAGS += ("-fno-semantic-interposition",)
     LIBRARY_FLAGS += ("-Wl,-Bsymbolic", "-Wl,--no-undefined")
 
+INCLUDE = re.compile(rb'(?m)^\s*#\s*include\s*["<]([^">\0\n]+)')
 USES_OPENMP = re.compile(
     rb'(?m)^\s*#\s*(pragma\s+omp\b|include\s*[<"]omp\.h)|_Pragma\s*\(\s*"omp\b|\bGOMP_\w'
 )
@@ -88,8 +89,13 @@ class C(Recipe):
     def files(self) -> list[Path]:
         found = self.sources
         for dtype in DTYPES:
-            with suppress(Broken):  # the build will say what is wrong
+            try:
                 found += self._own(self._inputs(dtype, self._flags(dtype)))
+            except Broken:  # the build will say what is wrong
+                folders = [".", *c_flags.paths_in(self.flags, self.path.parent)]
+                found += project.mentioned(
+                    self.sources, INCLUDE, [f"{folder}/{{name}}" for folder in folders]
+                )
         return list(dict.fromkeys(found))
 
     def build(self, dtype: str) -> Program:

@@ -47,7 +47,6 @@ TOOLCHAINS: dict[str, type[Recipe]] = {
 C_FAMILY = (cpp.Cpp, assembly.Assembly, c.C)
 BY_SUFFIX = {suffix: toolchain for toolchain in TOOLCHAINS.values() for suffix in toolchain.suffixes}
 DECLARES = re.compile(rb"(?mi)^\W*(accepts|differs)\b")
-INCLUDE = re.compile(rb'(?m)^\s*#\s*include\s*"([^"]+)"')
 
 
 def find(name: str | Path) -> Recipe:
@@ -119,7 +118,7 @@ def _sources(manifest: "Manifest", folder: Path) -> list[Path]:
     included = {
         Path(os.path.normpath(source.parent / os.fsdecode(name)))
         for source in sources
-        for name in INCLUDE.findall(source.read_bytes())
+        for name in c.INCLUDE.findall(source.read_bytes())
     }
     return [source for source in sources if source in named or source not in included]
 

@@ -3,7 +3,8 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 from pathlib import Path
 
 from mlpbench.errors import Broken
@@ -27,6 +28,7 @@ SECRET_SETTING = re.compile(
     rb"|://[^/\s:]+:[^/\s]+@|\bBearer\s+\S",
     re.IGNORECASE,
 )
+SOURCE_SUFFIXES = (".c", ".h", ".cpp", ".hpp", ".rs", ".go", ".java", ".js", ".py")  # as under ~/.local
 SEARCHED_BYTES = 2**20
 LICENCE = re.compile(r"((un)?licen[cs]es?|copying|copyright|notice)([._-].*)?", re.IGNORECASE)
 SHARED_LIBRARY = re.compile(r".*\.(so(\.\d+)*|dylib)")
@@ -42,7 +44,7 @@ def may_hold_a_secret(file: Path, folder: Path) -> bool:
         start = opened.read(SEARCHED_BYTES)
     if b"\0" in start:  # a library that reads keys has these words in it too
         return False
-    is_hidden = any(name.startswith(".") for name in names)
+    is_hidden = any(name.startswith(".") for name in names) and file.suffix not in SOURCE_SUFFIXES
     return bool(PRIVATE_KEY.search(start) or (is_hidden and SECRET_SETTING.search(start)))
 
 
@@ -57,8 +59,13 @@ def _below(folder: Path) -> Iterator[Path]:
         yield from filter(Path.is_file, files)
 
 
-def secrets_in(folder: Path) -> list[Path]:
-    return [file for file in _below(folder) if may_hold_a_secret(file, folder)]
+def warnings(folder: Path) -> Iterator[str]:
+    """What `whole_folder` leaves out that a build might miss."""
+    files = list(_below(folder))
+    if secrets := [os.path.relpath(file, folder) for file in files if may_hold_a_secret(file, folder)]:
+        yield f"it runs without these, which may hold secrets: {', '.join(secrets[:10])}"
+    if sum(file.stat().st_size for file in files) > MAX_BYTES:
+        yield f"its folder is past the limit of {MAX_BYTES >> 20} MB, so it runs without it. Move its data out."
 
 
 def whole_folder(folder: Path, *more: Path) -> list[Path]:
@@ -76,17 +83,29 @@ def matching(folder: Path, pattern: str) -> list[Path]:
     return sorted(filter(Path.is_file, (Path(os.path.normpath(folder / name)) for name in names)))
 
 
+def mentioned(sources: list[Path], mention: re.Pattern[bytes], guesses: Sequence[str]) -> list[Path]:
+    """For sources that a compiler cannot list, as they are broken. Their copy must fail in the same way.
+
+    In each guess, {name} stands for what is mentioned, and {stem} for the file that mentions it.
+    """
+    found = list(sources)
+    for file in found:
+        for name, guess in product(map(os.fsdecode, mention.findall(file.read_bytes())), guesses):
+            near = Path(
+                os.path.normpath(file.parent / guess.replace("{stem}", file.stem).replace("{name}", name))
+            )
+            if os.access(near, os.R_OK) and near.is_file() and near not in found:
+                found.append(near)
+    return found
+
+
 def companions(files: Iterable[Path]) -> list[Path]:
     """The licences that lie beside these files, and the libraries there that a library among them names."""
     found = list(files)
-    beside = sorted(
-        near for folder in {file.parent for file in found} for near in folder.iterdir() if near.is_file()
-    )
+    beside = [near for folder in sorted({file.parent for file in found}) for near in sorted(folder.iterdir())]
+    libraries = [near for near in beside if SHARED_LIBRARY.fullmatch(near.name) and near.is_file()]
     for file in found:
         if SHARED_LIBRARY.fullmatch(file.name):
-            content, libraries = (
-                file.read_bytes(),
-                (near for near in beside if SHARED_LIBRARY.fullmatch(near.name)),
-            )
+            content = file.read_bytes()
             found += [near for near in libraries if os.fsencode(near.name) in content and near not in found]
-    return [*found, *(near for near in beside if LICENCE.fullmatch(near.name))]
+    return [*found, *(near for near in beside if LICENCE.fullmatch(near.name) and near.is_file())]

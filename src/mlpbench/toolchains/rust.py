@@ -3,12 +3,12 @@
 import json
 import re
 import tempfile
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from mlpbench.errors import Broken
 from mlpbench.impls.registry import HOSTS
+from mlpbench.toolchains import project
 from mlpbench.toolchains.binding import load_for_its_type, load_library
 from mlpbench.toolchains.cache import build_seconds, cached
 from mlpbench.toolchains.machine import machine_code_hash
@@ -18,6 +18,7 @@ from mlpbench.toolchains.tools import compile_in, prerequisites
 HOST = HOSTS / "host.rs"
 RELEASE_FLAGS = ("-Copt-level=3",)  # what `cargo build --release` uses
 EDITION = "2021"
+MODULE = re.compile(rb"\bmod\s+(\w+)\s*;")
 TYPES = {"float32": "f32", "float64": "f64"}
 
 
@@ -35,8 +36,12 @@ class Rust(Recipe):
     def files(self) -> list[Path]:
         found = super().files()
         for dtype in TYPES:
-            with suppress(Broken):  # the build will say what is wrong
+            try:
                 found += self._inputs(dtype)
+            except Broken:  # the build will say what is wrong
+                found += project.mentioned(
+                    [self.path], MODULE, ["{name}.rs", "{name}/mod.rs", "{stem}/{name}.rs"]
+                )
         return list(dict.fromkeys(found))
 
     def build(self, dtype: str) -> Program:
