@@ -90,6 +90,36 @@ def test_every_mutant_that_changes_a_result_is_refused(half):
     assert refused > 100
 
 
+CLEARED_AFTERWARDS = (
+    *("memset(net->gradient, 0, net->count * sizeof(mlp_real));", ""),
+    *("step * net->gradient[p];", "step * net->gradient[p], net->gradient[p] = 0;"),
+)
+PREDICTING = "size_t rows, mlp_real *out) {"
+# No change of one token gives these. Each is right in most calls.
+STATEFUL = {
+    "a dirty first step": ["return net;", "net->gradient[count - 1] = 1; return net;", *CLEARED_AFTERWARDS],
+    "uninitialised memory": ["calloc(1, ", "malloc(", *CLEARED_AFTERWARDS],
+    "predicting dirties the gradient": [
+        PREDICTING,
+        f"{PREDICTING} net->gradient[0] = 1;",
+        *CLEARED_AFTERWARDS,
+    ],
+    "a copy for predicting that training leaves stale": [
+        *("*gradient;", "*gradient, copy[1 << 15]; int has_copy;"),
+        *("{ memcpy(net->params,", "{ net->has_copy = 0; memcpy(net->params,"),
+        PREDICTING,
+        f"{PREDICTING} if (!net->has_copy++) mlp_get_params(net, net->copy);"
+        "mlp from_copy = *net; from_copy.params = net->copy; net = &from_copy;",
+    ],
+}
+
+
+@pytest.mark.parametrize("name", STATEFUL)
+def test_a_mutant_that_keeps_the_wrong_state_is_refused(name):
+    with general_check() as check:
+        assert check(starter("mutant.c", *STATEFUL[name])).status == "wrong"
+
+
 EACH_INPUT = "for (size_t i = 0; i < l->inputs; i++)"
 SUMS = f"{EACH_INPUT}\n        for (size_t j = 0; j < n; j++) a[j] += in[i] * w[i * n + j];"
 EACH_SUM = "for (size_t j = 0; j < n; j++) {{ {} }}"

@@ -69,12 +69,14 @@ def first_finding(profile, kind):
     return next(finding for finding in findings(profile) if finding.kind == kind)
 
 
+@pytest.mark.slow
 def test_a_source_that_is_included_is_blamed_even_if_it_has_the_same_name(profile_of):
     starter("theirs/net.c")
     Path("net.c").write_text('#include "theirs/net.c"\n')
     assert {place.file for place in profile_of("net.c").lines} == {Path("theirs/net.c").absolute()}
 
 
+@pytest.mark.slow
 def test_float64_in_a_float32_network_is_named(profile_of):
     wider = starter("mine.py", "values[-1] @ weights", "values[-1] @ weights.astype(float)")
     assert "astype(float)" in first_finding(profile_of(wider), "wider-type").place.text
@@ -83,6 +85,7 @@ def test_float64_in_a_float32_network_is_named(profile_of):
     assert "1.0 *" in first_finding(profile_of(wider), "wider-type").place.text
 
 
+@pytest.mark.slow
 def test_advice_on_zeros_follows_the_way_that_the_weights_lie(profile_of):
     # Only its speed matters here, so it need not turn its weights round when it is given them.
     by_neuron = starter(
