@@ -428,7 +428,8 @@ def set_up_as_the_docs_say(**settings):
     Path("asv.conf.json").write_text(json.dumps(json.loads(text) | {"mlpbench": settings}))
 
 
-PAUSE = "visits = np", "__import__('time').sleep(0.1); visits = np"
+# Only on the whole work, so that the check's small cases stay quick.
+PAUSE = "visits = np", "__import__('time').sleep(0.05 * (len(x) == 300)); visits = np"
 TIME = r"training\.tiny.*"
 
 
@@ -458,7 +459,7 @@ def test_runs_and_asvs_commands_make_one_history_of_a_users_file(repository):
     assert len(index["graph_param_list"]) == len(index["machines"]) == 1
     benchmark, (line,) = published("training.tiny")
     mine, numpy = map(benchmark["params"][0].index, ("'mine.py'", "'numpy'"))
-    assert line[-1][mine] >= 0.9 * 0.1 / 300  # a sleep sets a floor, however busy the machine is
+    assert line[-1][mine] >= 0.9 * 0.05 / 600  # a sleep sets a floor, however busy the machine is
     assert len(line) == 4 and line[0][numpy]  # `asv run` left the point that it does not know
     assert published("training.lecun_300")[0]["pretty_name"].startswith("lecun-300 on ")
 
