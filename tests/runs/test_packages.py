@@ -18,6 +18,8 @@ def written(run):
 
 def test_it_pins_what_a_run_needs_and_names_no_place():
     run = invented_run({"xor": {"numpy": 1}})
+    Path("sources/impls").mkdir(parents=True)  # as a run of an earlier commit keeps its built-ins
+    Path("sources/impls/unused.py").write_text("import pytest\n")
     text = written(run)
     pins = [Requirement(line.partition("#")[0]) for line in text.splitlines() if not line.startswith("#")]
     assert all(version(pin.name) in pin.specifier and str(pin.specifier).startswith("==") for pin in pins)

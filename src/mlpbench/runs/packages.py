@@ -28,7 +28,8 @@ def write_requirements(plan: Plan, folder: Path) -> None:
     modules = {
         each.needs or re.split("[.:]", each.source)[0] for each in listings if each.toolchain == "installed"
     }
-    for file in filter(Path.is_file, (folder / SOURCES).rglob("*.py")):
+    # Each of the user's contenders has a numbered folder.
+    for file in filter(Path.is_file, (folder / SOURCES).glob("[0-9]*/**/*.py")):
         modules.update(IMPORT.findall(file.read_text(errors="replace")))
     modules -= {"mlpbench", "numpy", "scipy", *sys.stdlib_module_names}
     providers = metadata.packages_distributions() if modules else {}  # which takes a while
