@@ -180,8 +180,8 @@ def _file(run: "Run", checkout: "Checkout") -> None:
         say(f"Not filed, since this commit does not have them: {', '.join(outside)}.")
     if not commit.dirty and (other := [impl for impl, tree in filed.trees.items() if tree == history.DIRTY]):
         say(f"Filed as dirty, since the files that were timed are not this commit's: {', '.join(other)}.")
-        if commit.has_built_ins and not run.environment.mlpbench_git:
-            say("This is an installed copy of mlpbench. To time the checkout, use `nox -s bench`.")
+        if commit.has_built_ins and run.environment.mlpbench_git != checkout:
+            say("This is another copy of mlpbench. To time the checkout, use `nox -s bench`.")
     if filed.replaced:
         say(f"Earlier times of this commit that were replaced: {filed.replaced}.")
     if filed.kept:
