@@ -25,7 +25,7 @@ from mlpbench.toolchains import languages
 from mlpbench.workers.worker import Limits
 from mlpbench.workloads import catalogue
 
-SECONDS = 75  # for each workload
+SECONDS = 100  # for each workload
 WORKLOADS = ("xor", "mnist-online", "mnist-batch", "mnist-predict", "dense-batch")  # the gates are all alike
 
 # Each adds a cost to a starter, before the line that it names.
@@ -63,9 +63,6 @@ def _against_a_stopwatch(workload: str, names: list[str], is_busy: bool = False)
         }
         rounds = measuring(list(entries.values()), "numpy", judge, Until(rounds=1000), Measurement())
         true: dict[str, list[float]] = {name: [] for name in entries}
-        for watch in watches.values():
-            for _ in range(5):
-                seconds_per_sample(watch)  # for those that compile as they run
         deadline = time.monotonic() + SECONDS
         while time.monotonic() < deadline:
             with all_cores_busy() if is_busy else ExitStack():
@@ -111,7 +108,7 @@ def projected() -> Iterator[str]:
                     stopwatch(entry.program, whole_job, core, shares_the_core=True) as whole,
                     stopwatch(entry.program, entry.job, core, shares_the_core=True) as start,
                 ):
-                    whole.send(0)
+                    whole.send("go")
                     starts = [seconds_per_sample(start)]
                     while not whole.poll():
                         starts.append(seconds_per_sample(start))
