@@ -8,7 +8,7 @@ import typer
 
 from mlpbench.cli import options
 from mlpbench.cli.terminal import INTERRUPTED, complain, progress_bar, say
-from mlpbench.errors import InputError
+from mlpbench.errors import FAULTS, InputError
 
 if TYPE_CHECKING:
     from mlpbench.record.schema import Checkout, Run
@@ -198,6 +198,12 @@ def report(
         ),
     ] = None,
     title: Title = None,
+    row: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME[=LABEL]", help="A row of the bar chart and table.md, in order. Repeatable."
+        ),
+    ] = None,
 ) -> None:
     """Rebuild a report from run records. Several runs stand side by side."""
     from mlpbench.record import store
@@ -210,7 +216,7 @@ def report(
     from mlpbench.reports import pages
 
     folder = out or own_folder or RESULTS / f"report-{datetime.now():%Y-%m-%d-%H%M%S}"
-    say(f"Report: {pages.write_report(records, folder, title)}")
+    say(f"Report: {pages.write_report(records, folder, title, row or ())}")
 
 
 @commands.command()
@@ -220,15 +226,19 @@ def reproduce(
     data: Annotated[
         Path | None, typer.Option(metavar="PATH", help="Where the run's own data is on this machine.")
     ] = None,
+    no_sandbox: Annotated[
+        bool, typer.Option("--no-sandbox", help="Run its sources with all of your rights.")
+    ] = False,
 ) -> None:
-    """Run the same plan again, and say what differs. This runs any source files that the run holds."""
-    from mlpbench.record import store
+    """Run the same plan again, with its sources in a sandbox. Exits 1 if a fault has come or gone."""
+    from mlpbench.record import compare, store
     from mlpbench.runs import packages, planning
 
-    again = _complete(planning.plan_again(run, out, data))
+    again = _complete(planning.plan_again(run, out, data, sandboxed=not no_sandbox))
     from mlpbench.cli import summary
 
     summary.show_reproduction(original := store.load(run), again)
     if advice := packages.how_to_match(original, store.folder_of(run)):
         say(advice)
-    raise typer.Exit(again.has_faults)
+    changed = {row.status for pair in compare.statuses(original, again) for row in pair}
+    raise typer.Exit(not changed.isdisjoint(FAULTS))
