@@ -3,10 +3,14 @@
 import hashlib
 import os
 import re
+import tempfile
 import uuid
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
+import psutil
 
 from mlpbench.errors import InputError
 
@@ -42,9 +46,34 @@ def refuse_overwrite(path: Path, cure: str) -> None:
         raise InputError(f"{path} exists already, and is left as it is. {cure}")
 
 
+def refuse_unwritable(folder: Path, names: Iterable[str] = ()) -> None:
+    """Finds out before any work is done, and creates nothing. A name without a suffix is a folder's."""
+    paths = [folder / name for name in names]
+    for file in paths:
+        if file.suffix and file.is_dir():
+            raise InputError(f"cannot write {file}: it is a folder. Move it, or choose another --out.")
+    for wanted in (folder, *(path for path in paths if not path.suffix)):
+        nearest = next(path for path in (wanted, *wanted.parents) if os.path.lexists(path))
+        try:
+            with tempfile.TemporaryFile(dir=nearest, buffering=0) as probe:
+                probe.write(b"a full disk has room for an empty file")
+        except OSError as error:
+            why = error.strerror if nearest.is_dir() else f"{nearest} is not a folder"
+            raise InputError(f"cannot write in {wanted}: {why}.") from None
+
+
+def remove_stale_drafts(folder: Path) -> None:
+    """Those that `write_atomically` left, there or one level down, in a process that was killed."""
+    for draft in [*folder.glob(".mlpbench-*.part"), *folder.glob("*/.mlpbench-*.part")]:
+        writer = draft.name.split("-")[1]
+        if writer.isdecimal() and not psutil.pid_exists(int(writer)):
+            with suppress(OSError):
+                draft.unlink()
+
+
 def write_atomically(path: Path, content: bytes, mode: int | None = None) -> None:
     """After a crash or a full disk, `path` holds either its old content or the new."""
-    draft = path.with_name(f".{uuid.uuid4().hex}.part")
+    draft = path.with_name(f".mlpbench-{os.getpid()}-{uuid.uuid4().hex}.part")
     try:
         with draft.open("wb") as file:
             file.write(content)

@@ -109,7 +109,7 @@ def test_a_stopped_run_leaves_no_child_and_resumes(stop):
         "run", "--impl", mine, "--impl", "numpy", "--workload", tiny(), "--rounds", 2, "--out", "run"
     ) as run:
         wait_until(hanging.exists)
-        assert "being run by another process" in refused("run", "--resume", "run")
+        assert "in use by another mlpbench" in refused("run", "--resume", "run")
         children = psutil.Process(run.pid).children(recursive=True)
         run.send_signal(stop)
         wait_until(lambda: not any(map(alive, children)))
@@ -145,7 +145,7 @@ def test_an_interruption_before_the_plan_is_written_leaves_nothing_in_the_way(mo
     assert not Path("run").exists()
     # A kill can leave these.
     Path("run/sources").mkdir(parents=True)
-    Path("run/.0.part").touch()
+    Path("run/.mlpbench-99999999-0.part").touch()
     succeeds(*arguments)
     assert not list(Path("run").glob(".*"))
 

@@ -45,7 +45,7 @@ def compare(
     from mlpbench.workers.worker import Limits
 
     if markdown:
-        markdown.touch()  # to learn now whether it can be written
+        markdown.open("a").close()  # to learn now whether it can be written
     if are_runs := any(store.is_run(Path(side)) for side in (before, after)):
         if impl or workload:
             raise InputError("--impl and --workload are for two revisions. Two runs are compared in full.")

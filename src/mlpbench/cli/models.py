@@ -11,7 +11,7 @@ import typer
 from mlpbench.cli import options
 from mlpbench.cli.terminal import say, show_table
 from mlpbench.errors import InputError, one_of
-from mlpbench.files import refuse_overwrite, write_atomically
+from mlpbench.files import refuse_overwrite, refuse_unwritable, write_atomically
 from mlpbench.models.model import Model
 from mlpbench.network import formulas, raw, torch_file
 from mlpbench.network.encoding import Encoding
@@ -171,8 +171,13 @@ def inspect(
 ) -> None:
     """Write pictures and a page that show what a model has learned."""
     from mlpbench.models import evaluation, training
+    from mlpbench.runs.folder import refuse_foreign
     from mlpbench.workloads import catalogue
 
+    if out:
+        refuse_foreign(out, ["index.html"])
+    folder = out or Path("results", f"{_name(model)}-inspection")
+    refuse_unwritable(folder)
     saved = _open(model, sizes, activations, normalize)
     provenance = training.provenance_of(saved)
     initial = provenance.start() if provenance else None
@@ -190,7 +195,6 @@ def inspect(
         say(_reading(scored))
     from mlpbench.reports.inspection import write_inspection
 
-    folder = out or Path("results", f"{_name(model)}-inspection")
     say(f"Inspection: {write_inspection(_name(model), saved, initial, scored, folder)}")
 
 
@@ -229,7 +233,8 @@ def export(
         folder = out or Path(f"{_name(model)}-raw")
         files = {folder / name: content for name, content in raw.raw_files(saved.net, saved.params).items()}
     for path, content in files.items():
-        if not force and not (path.is_file() and path.read_bytes() == content):
+        refuse_unwritable(path.parent)
+        if path.is_dir() or not (force or (path.is_file() and path.read_bytes() == content)):
             refuse_overwrite(path, "Choose another --out, or give --force.")
     for path, content in files.items():
         path.parent.mkdir(parents=True, exist_ok=True)

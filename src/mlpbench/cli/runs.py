@@ -166,12 +166,14 @@ def report(
 ) -> None:
     """Rebuild a report from run records. Several runs stand side by side."""
     from mlpbench.record import store
-    from mlpbench.runs.folder import RESULTS
+    from mlpbench.runs.folder import REPORT, RESULTS, refuse_foreign
 
     records = [store.load(path) for path in runs]
     own_folder = store.folder_of(runs[0]) if len(runs) == 1 else None
     if out and store.holds_run(out) and not (own_folder and out.samefile(own_folder)):
         raise InputError(f"{out} holds another run, whose report would be overwritten. Choose another --out.")
+    if out and not store.holds_run(out):
+        refuse_foreign(out, REPORT)
     from mlpbench.reports import pages
 
     folder = out or own_folder or RESULTS / f"report-{datetime.now():%Y-%m-%d-%H%M%S}"

@@ -1,9 +1,8 @@
 """train."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from itertools import count, takewhile
+from contextlib import suppress
+from itertools import count, filterfalse, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -57,12 +56,12 @@ def train(
     workload = catalogue.find_one(name)
     if not workload.training:
         raise InputError(f"{workload.name} has no [training] section. Try mnist-batch.")
-    out = out or context.with_resource(_default_path(Path(workload.name).name, reuse=resume or force))
-    checkpoint = load_model(out) if resume and out.exists() and out.stat().st_size else None
+    out = _claimed(context, out, Path(workload.name).name, reuse=resume or force)
+    checkpoint = load_model(out) if resume and out.is_file() and out.stat().st_size else None
     earlier = training.provenance_of(checkpoint) if checkpoint else None
     if checkpoint and not earlier:
         raise InputError(f"cannot resume: {out} does not say how it was trained")
-    if not checkpoint and not force:
+    if out.is_dir() or not (checkpoint or force):
         refuse_overwrite(out, "Give --resume to go on training it, --force to replace it, or another --out.")
 
     if earlier and (before := earlier.workload).training:  # what is not given again stays as it was
@@ -130,25 +129,22 @@ def _check_first(impl: str, work: "Work", threads: int) -> None:
     stop_unless_ok([verdict])
 
 
-@contextmanager
-def _default_path(stem: str, reuse: bool) -> Iterator[Path]:
-    """A new name is claimed with an empty file, so two commands that start together get two names."""
+def _claimed(context: typer.Context, out: Path | None, stem: str, reuse: bool) -> Path:
+    """Where the model goes. No other `train` can write there until this command ends."""
+    from mlpbench.runs.folder import InUse, alone_with
 
     def numbered(number: int) -> Path:
         return Path(f"{stem}.safetensors" if number == 1 else f"{stem}-{number}.safetensors")
 
-    if reuse:
-        yield numbered(max(len(list(takewhile(Path.exists, map(numbered, count(1))))), 1))
-        return
-    for path in map(numbered, count(1)):
-        with suppress(FileExistsError):
-            path.touch(exist_ok=False)
+    if out or reuse:
+        path = out or numbered(max(len(list(takewhile(Path.exists, map(numbered, count(1))))), 1))
+        context.with_resource(alone_with(path))
+        return path
+    for path in filterfalse(Path.exists, map(numbered, count(1))):
+        with suppress(InUse):  # so two commands that start together get two names
+            context.with_resource(alone_with(path))
             break
-    try:
-        yield path
-    finally:
-        if path.exists() and not path.stat().st_size:
-            path.unlink()
+    return path
 
 
 def _introduce(work: "Work", impl: str) -> None:

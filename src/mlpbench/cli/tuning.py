@@ -214,18 +214,22 @@ def explain(
 ) -> None:
     """Say where the time goes, and what to try next."""
     from mlpbench.correctness.judge import Judge
-    from mlpbench.files import file_stem
+    from mlpbench.files import file_stem, refuse_unwritable
     from mlpbench.profiling.findings import findings
     from mlpbench.record.schema import Result
     from mlpbench.runs import contenders
     from mlpbench.runs.building import new_pool
     from mlpbench.runs.explain import Explainer
-    from mlpbench.runs.folder import RESULTS
+    from mlpbench.runs.folder import RESULTS, refuse_foreign
     from mlpbench.workers.worker import Limits
     from mlpbench.workloads import catalogue
 
     recipe = contenders.recipe_of(_contender(name, cc, cflags))
     chosen = _workload(workload)
+    if out:
+        refuse_foreign(out, ["explanation.html"])
+    folder = out or RESULTS / "explained" / file_stem(f"{recipe.name}-{chosen.name}")
+    refuse_unwritable(folder)
     try:
         with (
             new_pool(Limits(timeout, memory_limit), 1) as pool,
@@ -243,9 +247,7 @@ def explain(
     from mlpbench.reports import explanation
 
     advice = findings(profile)
-    page = explanation.write(
-        profile, advice, out or RESULTS / "explained" / file_stem(f"{recipe.name}-{chosen.name}")
-    )
+    page = explanation.write(profile, advice, folder)
     if as_json:
         print(json.dumps(explanation.as_json(profile, advice) | {"page": str(page)}))
         return None

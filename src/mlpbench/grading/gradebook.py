@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 from pydantic import Field, ValidationError
 
 from mlpbench.errors import InputError
-from mlpbench.files import write_atomically
+from mlpbench.files import refuse_unwritable, write_atomically
 from mlpbench.grading.grade import Grade
 from mlpbench.grading.symbols import SymbolTable
 from mlpbench.record.schema import Part
@@ -17,7 +17,14 @@ from mlpbench.toml_file import first_problem
 
 STATE, GRADES, MARKS = "class.json", "grades", "marks.csv"
 SYMBOLS = f"{GRADES}/symbols"
-OUTPUTS = (MARKS, GRADES, "feedback", "gradescope", "leaderboard.html", "results.json")
+PAGES = ("feedback", "leaderboard.html", "leaderboard-pseudonyms.html")
+OUTPUTS = (MARKS, GRADES, *PAGES, "gradescope", "results.json")
+# What to do about a damaged file
+MEND_STATE = (
+    "Restore it from a backup, or replace all of its text with {}. "
+    "Then no one is measured again, but the pseudonyms are drawn anew."
+)
+MEND_GRADE = "Delete it, and that submission is measured again."
 COLOURS = (
     "Amber Azure Coral Crimson Golden Indigo Ivory Jade Lilac Ochre Olive Ruby Sable Scarlet Silver Teal"
 )
@@ -42,8 +49,9 @@ class KeptSymbols(Part):
 class Gradebook:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        refuse_unwritable(folder, [STATE, *OUTPUTS])
         if (folder / STATE).exists():
-            self.state = _read(State, folder / STATE)
+            self.state = _read(State, folder / STATE, MEND_STATE)
         elif taken := [name for name in OUTPUTS if (folder / name).exists()]:
             raise InputError(
                 f"{folder} has a {taken[0]} that is not from `mlpbench grade`. Choose another --out."
@@ -104,8 +112,9 @@ def _hash(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def _read(kind: type[P], file: Path) -> P:
+def _read(kind: type[P], file: Path, cure: str = MEND_GRADE) -> P:
     try:
         return kind.model_validate_json(file.read_bytes())
     except ValidationError as error:
-        raise InputError(f"{file} is damaged, or from a later mlpbench: {first_problem(error)}") from None
+        problem = first_problem(error).rstrip(".")
+        raise InputError(f"{file} is damaged, or from a later mlpbench: {problem}. {cure}") from None

@@ -46,7 +46,6 @@ def folder_for(path: Path, workload: str, threads: int) -> Path:
 
 
 def attempt(contender: Contender, judge: Judge, folder: Path) -> Answer:
-    folder.mkdir(parents=True, exist_ok=True)
     with alone_in(folder):
         history = versions.load(folder)
         previous, best = history.latest_correct, history.best_version
@@ -95,10 +94,10 @@ def _kept(contender: Contender, files: list[Path], history: History, folder: Pat
 
 def restore(path: Path, number: int, folder: Path) -> Version | None:
     """Puts a version's files back. Edits that were never tried are first kept, as the version returned."""
-    history = versions.load(folder)
-    if not 1 <= number <= len(history.versions):
-        raise InputError(f"there is no version {number} of {path}. --list shows those that there are.")
     with alone_in(folder):
+        history = versions.load(folder)
+        if not 1 <= number <= len(history.versions):
+            raise InputError(f"there is no version {number} of {path}. --list shows those that there are.")
         copies = _copies(history.versions[number - 1], path, folder)
         known = [_copies(version, path, folder) for version in history.versions]
         edited = [
