@@ -2,7 +2,7 @@
 
 import textwrap
 from collections import Counter
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -64,28 +64,28 @@ def grade(
         f"{task.stem}-{submissions.resolve().name}" if is_own else task.stem
     )
     with exports.opened(submissions, out, single) as export:
-        is_sandboxed = not no_sandbox and (bool(scheduler) or _has_sandbox(is_needed=not is_own))
+        if not no_sandbox and not scheduler:
+            _require_sandbox()
         private = tuple(path.resolve() for path in (submissions, out))
-        loaded = replace(loaded, is_sandboxed=is_sandboxed, private=private)
+        loaded = replace(loaded, is_sandboxed=not no_sandbox, private=private)
         if not is_own:
             say(f"Read {submissions} as {export.kind}: {counted(len(export.students), 'student')}.")
         for reading in catalogue.readings([loaded.work.workload]):
             say(reading)
         if export.passed_over:
             complain(f"Passed over, as no student's: {', '.join(export.passed_over)}")
-        out.mkdir(parents=True, exist_ok=True)
         try:
-            with alone_in(out), _graders(loaded, scheduler) as graders:
+            with alone_in(out):
                 book = Gradebook(out)
-                with progress_bar(quiet_when_piped=export.is_single) as progress:
+                with (
+                    _graders(loaded, scheduler) as graders,
+                    progress_bar(quiet_when_piped=export.is_single) as progress,
+                ):
                     marks = marks_of(export.students, loaded, graders, book, progress)
                 kept = outputs.write_all(book, marks, loaded, graders.machine)
         except KeyboardInterrupt:
             complain("Stopped. The finished students are kept, and the same command does the rest.")
             raise typer.Exit(INTERRUPTED) from None
-        finally:
-            with suppress(OSError):
-                out.rmdir()  # only if nothing was written
 
     if export.is_single:
         _show_one(marks[0], out)
@@ -100,12 +100,11 @@ def grade(
         raise typer.Exit(2)
 
 
-def _has_sandbox(is_needed: bool) -> bool:
+def _require_sandbox() -> None:
     from mlpbench.grading.graders import why_no_sandbox
 
-    if (reason := why_no_sandbox()) and is_needed:
+    if reason := why_no_sandbox():
         raise InputError(f"{reason} To run the code with all of your own rights instead, add --no-sandbox.")
-    return not reason
 
 
 def _graders(loaded: "LoadedTask", scheduler: str | None) -> AbstractContextManager["Graders"]:
