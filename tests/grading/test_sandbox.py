@@ -3,15 +3,25 @@
 import json
 import os
 import pickle
+import shutil
 import socket
+import subprocess
+import sys
+from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
+import psutil
 import pytest
 
+from mlpbench.errors import Failure
 from mlpbench.grading.gradebook import Gradebook
 from mlpbench.workers import plain
+from mlpbench.workers import sandbox as walls
 from mlpbench.workers.messages import Blocked, Raised, Request, Returned
-from support import command, marks, refused, starter, task
+from mlpbench.workers.pool import Pool
+from mlpbench.workers.worker import Limits
+from support import command, marks, needs, refused, shell, starter, task
 
 HEADERS = """
 #include <arpa/inet.h>
@@ -95,18 +105,80 @@ def test_processes_and_disk_are_capped(sandbox):
 
 @pytest.fixture
 def broken_bubblewrap(monkeypatch):
-    (fake := Path("bin/bwrap")).parent.mkdir()
-    fake.write_text("#!/bin/sh\necho 'bwrap: No permissions to create new namespace' >&2; exit 1\n")
-    fake.chmod(0o755)
-    monkeypatch.setenv("PATH", f"{fake.parent.absolute()}{os.pathsep}{os.environ['PATH']}")
+    first_on_path("bwrap", "echo 'bwrap: No permissions to create new namespace' >&2; exit 1", monkeypatch)
 
 
-def test_without_a_sandbox_a_class_stops_and_a_single_file_runs(broken_bubblewrap):
-    file = reporting("Student A", "")
-    text = refused("grade", task(), "class")
+@pytest.mark.parametrize(
+    "given", [["class"], ["class/Student A/net.c"], ["class/Student A"], ["class", "--single"]]
+)
+def test_without_a_sandbox_grading_stops(given, broken_bubblewrap, monkeypatch):
+    monkeypatch.setattr(walls, "APPARMOR_SWITCH", Path("absent"))
+    reporting("Student A", "")
+    text = refused("grade", task(), *given)
     for expected in ("No permissions to create new namespace", "apt install bubblewrap", "--no-sandbox"):
         assert expected in text
-    assert "Unsupported: reached:" in command("grade", "task.toml", file).text
+    assert not Path("results").exists()
+
+
+def test_where_apparmor_is_in_the_way_the_step_is_given(broken_bubblewrap, monkeypatch):
+    (switch := Path("switch")).write_text("1\n")
+    monkeypatch.setattr(walls, "APPARMOR_SWITCH", switch)
+    text = refused("grade", task(), reporting("Student A", ""))
+    assert f"profile bwrap {Path('tools/bin/bwrap').resolve()} flags=(unconfined) {{ userns, }}" in text
+    assert "\n  sudo apparmor_parser --replace /etc/apparmor.d/bwrap\n" in text
+
+
+def first_on_path(name, script, monkeypatch):
+    (program := Path("tools/bin", name)).parent.mkdir(parents=True)
+    program.write_text(f"#!/bin/sh\n{script}\n")
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{program.parent.absolute()}{os.pathsep}{os.environ['PATH']}")
+
+
+@contextmanager
+def worker_inside(megabytes=4096, programs=()):
+    code = SimpleNamespace(sandbox=walls.Sandbox(programs=programs))
+    with Pool(Limits(60, megabytes)) as pool, pool.opened(code.sandbox), pool.worker(code) as worker:
+        yield worker
+
+
+def status_of(worker, line):
+    """Of a shell command. It comes with what the command printed."""
+    return tuple(worker.call(subprocess.getstatusoutput, line))
+
+
+def test_a_bubblewrap_that_cannot_set_sizes_works_and_files_are_still_capped(sandbox, monkeypatch):
+    script = f"""case "$*" in --help) exit;; *--size*) exit 1;; esac; exec {shutil.which("bwrap")} "$@" """
+    first_on_path("bwrap", script, monkeypatch)
+    with worker_inside() as worker:
+        assert status_of(worker, "fallocate -l 60M /dev/shm/a")[0] == 0
+        with pytest.raises(Failure, match="more files than its sandbox has room for"):
+            status_of(worker, "fallocate -l 10M /dev/shm/b")
+
+
+def test_the_kernel_refuses_a_burst_of_memory(sandbox):
+    # Untouched memory costs nothing, so this is harmless where the limit fails.
+    too_much = psutil.virtual_memory().total // 64 + (2 << 30)
+    ask = f"{sys.executable} -c 'import mmap; mmap.mmap(-1, %d, mmap.MAP_PRIVATE)'"
+    with worker_inside(megabytes=500) as worker:
+        assert status_of(worker, ask % (400 << 20)) == (0, "")
+        assert "Cannot allocate memory" in status_of(worker, f"ulimit -d unlimited; {ask % too_much}")[1]
+
+
+@needs("cc")
+@pytest.mark.parametrize("folder", ["modules/lib64", "project"])
+def test_a_compiler_finds_its_libraries_and_nothing_beside_them(folder, sandbox, monkeypatch):
+    (libraries := Path(folder).absolute()).mkdir(parents=True)
+    (secret := Path(folder.partition("/")[0], "secret").absolute()).touch()
+    Path("tools/bin").mkdir(parents=True)
+    shell("cc", "-shared", "-xc", "-", "-o", libraries / "libpart.so", input="int part(void) { return 7; }")
+    source = "int part(void); int main(void) { return part(); }"
+    shell("cc", "-xc", "-", "-o", "tools/bin/compiler", f"-L{libraries}", "-lpart", input=source)
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"{libraries}:")
+    compiler = str(Path("tools/bin/compiler").absolute())
+    with worker_inside(programs=(compiler,)) as worker:
+        assert status_of(worker, compiler) == (7, "")
+        assert status_of(worker, f"test -e {secret}")[0] == 1
 
 
 def count() -> int: ...

@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from mlpbench.errors import Broken, InputError, MachineFault, Unavailable, Unsupported
-from mlpbench.workers import plain
+from mlpbench.workers import plain, sandbox
 from mlpbench.workers.messages import (
     STOPPED,
     Blocked,
@@ -107,6 +107,7 @@ def become_worker(start: Start, end: socket.socket, output: int, stopped: int, s
         if plain.is_inside:
             # A change of user has closed its own files in /proc to it. This opens them again.
             ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 1)
+            sandbox.limit_memory(start.megabytes)
             end.send(b"\0")  # with this, the kernel tells the supervisor which process it is
         os.chdir(scratch)
         os.environ["TMPDIR"] = tempfile.tempdir = scratch

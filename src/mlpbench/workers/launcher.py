@@ -72,6 +72,10 @@ class Launcher:
         """A worker's next reply to the request."""
         return channel.receive()
 
+    def is_overfull(self, pid: int) -> bool:
+        """Whether the files that this worker can write have outgrown their room."""
+        return False
+
     def close(self) -> None:
         with suppress(OSError):
             self.channel.socket.shutdown(socket.SHUT_RDWR)
@@ -94,6 +98,7 @@ class SandboxLauncher(Launcher):
     def __init__(self, modules: list[str], environment: dict[str, str], walls: sandbox.Sandbox) -> None:
         if not shutil.which("bwrap"):
             raise NoSandbox("bwrap is not installed")
+        self.watched = {} if sandbox.limits_files() else sandbox.WRITABLE
         with tempfile.TemporaryFile() as errors:
             arguments = ["sandboxed", sandbox.SCRATCH, *modules]
             self._open(walls.command(), arguments, sandbox.environment(os.environ | environment), errors)
@@ -114,6 +119,12 @@ class SandboxLauncher(Launcher):
     def reply(self, channel: Channel, request: Request) -> Any:
         return channel.receive(partial(plain.decoded, request=request), most=sandbox.SCRATCH_BYTES)
 
+    def is_overfull(self, pid: int) -> bool:
+        with suppress(OSError):  # it has died
+            rooms = self.watched.items()
+            return any(shutil.disk_usage(f"/proc/{pid}/root{folder}").used > most for folder, most in rooms)
+        return False
+
     def close(self) -> None:
         self.process.kill()  # the kernel then kills all that is inside
         super().close()
@@ -128,7 +139,9 @@ class SandboxLauncher(Launcher):
 
 class NoSandbox(MachineFault):
     def __init__(self, why: str) -> None:
-        super().__init__(f"there is no sandbox for submitted code: {why}. {sandbox.HOW_TO_INSTALL}.")
+        super().__init__(
+            f"there is no sandbox for submitted code: {why.rstrip('.')}. {sandbox.how_to_get_one()}"
+        )
 
 
 def _give_up() -> None:

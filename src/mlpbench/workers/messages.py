@@ -19,6 +19,7 @@ class Start:
     """To a launcher, which answers with the new worker's process id. Its socket and two files follow."""
 
     cores: tuple[int, ...]
+    megabytes: int  # the cap on its memory
 
 
 @dataclass(frozen=True)

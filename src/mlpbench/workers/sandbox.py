@@ -4,18 +4,31 @@ import os
 import resource
 import shutil
 import site
+import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
+import psutil
+
 HOW_TO_INSTALL = (
-    "It needs Linux, and bubblewrap 0.7 or later (Debian and Ubuntu: apt install bubblewrap). "
-    "In a container, it also needs the right to make namespaces"
+    "It needs Linux, and bubblewrap 0.6 or later (Debian and Ubuntu: apt install bubblewrap). "
+    "In a container, it also needs the right to make namespaces."
 )
+APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+HOW_TO_ALLOW = """AppArmor forbids it, as it does on Ubuntu 24.04. To allow it, run these once:
+
+  echo 'abi <abi/4.0>, profile bwrap {program} flags=(unconfined) {{ userns, }}' | sudo tee {profile}
+  sudo apparmor_parser --replace {profile}
+
+Then try again."""
 SCRATCH = "/tmp"  # inside: the only place to write, apart from shared memory. It lives in memory.
 SCRATCH_BYTES, SHARED_MEMORY_BYTES = 512 << 20, 64 << 20
+WRITABLE = {SCRATCH: SCRATCH_BYTES, "/dev/shm": SHARED_MEMORY_BYTES}
+SPARE_BYTES = 1 << 30  # for what Python, threads and runtimes ask for, and never use
 MOST_PROCESSES = 256  # threads count too
 FIRST_SPARE_USER = 65000  # Debian keeps the ids from here to 65533 free
 
@@ -25,7 +38,7 @@ SETTINGS = ("etc/alternatives", "etc/ld.so.*", "etc/java*", "etc/crypto-policies
 INSTALLED_PARTS = ("bin", "lib", "lib64", "libexec", "include", "conf", "*-linux-*", "pyvenv.cfg")
 PACKAGES = ("mlpbench", "mlpbench.benchmarks", "mlpbench.impls", "mlpbench.reports")
 PASSED_VARIABLES = (
-    *("PATH", "PYTHONPATH", "LANG", "LC_", "CC", "CXX", "RUSTUP_"),
+    *("PATH", "PYTHONPATH", "LD_LIBRARY_PATH", "LANG", "LC_", "CC", "CXX", "RUSTUP_"),
     *("OMP_", "OPENBLAS_", "MKL_", "VECLIB_", "NUMBA_", "JAX_", "NPY_"),
 )
 RUSTUP = Path(os.environ.get("RUSTUP_HOME", "~/.rustup")).expanduser()
@@ -44,8 +57,8 @@ class Sandbox:
         words: list[object] = ["bwrap", "--die-with-parent", "--new-session"]
         words += ["--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"]
         words += ["--proc", "/proc", "--dev", "/dev"]
-        for writable, size in ((SCRATCH, SCRATCH_BYTES), ("/dev/shm", SHARED_MEMORY_BYTES)):
-            words += ["--perms", "1777", "--size", size, "--tmpfs", writable]
+        for writable, size in WRITABLE.items():
+            words += ["--perms", "1777", *(["--size", size] if limits_files() else []), "--tmpfs", writable]
         shown = self._shown()
         for path in shown:
             words += ["--perms", "0755", "--dir", path.parent, "--ro-bind", path, path]
@@ -74,6 +87,25 @@ def _installed(programs: tuple[str, ...]) -> Iterator[Path]:
     yield from (Path(str(files(package))) for package in PACKAGES)
     if "rustc" in programs:
         yield RUSTUP
+    for folder in filter(Path.is_absolute, map(Path, os.environ.get("LD_LIBRARY_PATH", "").split(":"))):
+        # Any other folder may be somebody's home or project as well.
+        yield from [folder] if {"lib", "lib64"} & set(folder.parts[-2:]) else folder.glob("*.so*")
+
+
+def limits_files() -> bool:
+    """Whether bubblewrap can set the size of a writable folder. That of Ubuntu 22.04 cannot."""
+    return "--size" in _usage_of(shutil.which("bwrap") or "bwrap")
+
+
+@cache
+def _usage_of(program: str) -> str:
+    return subprocess.run([program, "--help"], capture_output=True, text=True, check=False).stdout
+
+
+def how_to_get_one() -> str:
+    if (program := shutil.which("bwrap")) and APPARMOR_SWITCH.exists() and int(APPARMOR_SWITCH.read_text()):
+        return HOW_TO_ALLOW.format(program=Path(program).resolve(), profile="/etc/apparmor.d/bwrap")
+    return HOW_TO_INSTALL
 
 
 def passed(variables: Mapping[str, str]) -> dict[str, str]:
@@ -98,3 +130,15 @@ def give_up_rights(core: int) -> None:
         os.setuid(user)
     most = min(MOST_PROCESSES, resource.getrlimit(resource.RLIMIT_NPROC)[1] % 2**63)
     resource.setrlimit(resource.RLIMIT_NPROC, (most, most))
+
+
+def limit_memory(megabytes: int) -> None:
+    """The kernel's limit for each process, against a burst between two looks of the supervisor.
+
+    It counts writable memory, and not addresses, of which Go, Java and JavaScript reserve many gigabytes.
+    """
+    first_java_heap = psutil.virtual_memory().total // 64
+    most = (megabytes << 20) + SPARE_BYTES + first_java_heap
+    most = min(most, resource.getrlimit(resource.RLIMIT_DATA)[1] % 2**63)
+    resource.setrlimit(resource.RLIMIT_DATA, (most, most))
+    Path("/proc/self/oom_score_adj").write_text("1000")  # if the machine runs out even so, this goes first

@@ -60,7 +60,7 @@ class Worker:
             stopped.truncate(STOPPED.size)
             self.stopped = mmap.mmap(stopped.fileno(), STOPPED.size)
             self.started = launcher.start(
-                Start(cores), ours, theirs, [self.output.fileno(), stopped.fileno()]
+                Start(cores, limits.megabytes), ours, theirs, [self.output.fileno(), stopped.fileno()]
             )
         ours.settimeout(POLL_SECONDS)
         self.process = self.started.process
@@ -193,6 +193,8 @@ class Worker:
     def _refuse_flood(self) -> None:
         if os.fstat(self.output.fileno()).st_size > MAX_OUTPUT_BYTES:
             self._fail("crashed", f"flooded its output with more than {MAX_OUTPUT_BYTES >> 20} MB")
+        if self.launcher.is_overfull(self.process.pid):
+            self._fail("crashed", "wrote more files than its sandbox has room for")
 
     def _fail_as_dead(self) -> NoReturn:
         printed, status = self._printed(), self.close()
