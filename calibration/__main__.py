@@ -13,7 +13,7 @@ PARTS = {
     for part in (
         *(truth.built_ins, truth.uneven, truth.busy, truth.projected),
         *(intervals.control, intervals.repeated, intervals.planted, intervals.durations, intervals.crowd),
-        *(grading.grading, grading.sandbox, grading.growth),
+        *(grading.grading, grading.levels, grading.levels_busy, grading.sandbox, grading.growth),
         *(tuned.peers, tuned.threads),
     )
 }
