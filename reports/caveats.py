@@ -96,6 +96,14 @@ def _above_the_peak(run: Run) -> Iterator[str]:
         )
 
 
+def busy_sentence(waited: float) -> str:
+    return (
+        f"The machine was busy: other programs held the core for {waited:.0%} of the time. "
+        "That time is left out, but such programs also take cache and memory, "
+        "which slows some code more than other code."
+    )
+
+
 def _noise(run: Run) -> Iterator[str]:
     plan, cores = run.plan, run.environment.cores
     if same_machine_code(run, "c-asm", "c-O3"):
@@ -121,11 +129,7 @@ def _noise(run: Run) -> Iterator[str]:
         )
     waits = [reading.waited for row in run.rows for reading in row.rounds]
     if waits and (waited := statistics.fmean(waits)) > BUSY:
-        yield (
-            f"The machine was busy: other programs held the core for {waited:.0%} of the time. "
-            "That time is left out, but such programs also take cache and memory, "
-            "which slows some code more than other code."
-        )
+        yield busy_sentence(waited)
     elif run.load_before > cores - plan.threads + 0.5:
         yield (
             f"The machine was busy at the start: load {number(run.load_before, 2)} on "

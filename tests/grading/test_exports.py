@@ -351,19 +351,9 @@ def test_another_language_is_named():
     assert chosen({"net.py": PYTHON}, ["C"]) == "net.py is in Python, and the task takes C"
 
 
-def test_a_submission_cannot_choose_its_build():
-    source = (
-        '#pragma GCC optimize("Ofast", \\\n "unroll-loops")\n'
-        '  # pragma GCC target ("avx2")\n#pragma GCC unroll 4\n'
-        '__attribute__((target("avx2,fma"), noinline, optimize(3))) void f() { target("kept"); }\n'
-    )
-    choice = chosen({"net.c": source + NET, "impl.toml": 'flags = "-Ofast"\nbuild = ["make"]'})
-    kept = (
-        '\n\n\n#pragma GCC unroll 4\n__attribute__((unused, noinline, unused)) void f() { target("kept"); }\n'
-    )
-    assert choice.sources.files["net.c"].decode() == kept + NET
+def test_a_manifest_cannot_choose_the_build():
+    choice = chosen({"net.c": NET, "impl.toml": 'flags = "-Ofast"\nbuild = ["make"]'})
     assert "Ignored: build, flags" in choice.notes[0]
-    assert "optimize and target settings were ignored" in choice.notes[-1]
 
 
 def test_likeness_overlooks_names_and_white_space_alone():

@@ -54,7 +54,7 @@ def test_each_student_gets_one_row(graded):
         A: ["1", "ok", "7", "net.c; one.c; ../include/one.h"],
         B: ["2", "wrong", "0", "net.c"],
         C: ["3", "wrong", "0", "mine.c"],
-        D: ["4", "crashed", "0", "net.c"],
+        D: ["4", "does not compile", "0", "net.c"],
         E: ["5", "unsupported", "0", ""],
         f"'{MARKUP}": ["6", "wrong", "0", "net.c"],
     }, text
@@ -150,8 +150,8 @@ def test_near_a_threshold_more_is_measured_and_the_row_says_so():
     succeeds("grade", "task.toml", starter("net.c"), "--out", "out")
     row = marks("out").loc["net.c"]
     assert int(row.rounds) > MIN_ROUNDS
-    assert "so it gets the higher level" in row.reason
-    assert 1.01 ** (float(row.points) - 100) > float(row.speedup_high)
+    assert f"near the level of {row.near_level}×" in row.reason
+    assert 1.01 ** (float(row.points) - 100) == pytest.approx(float(row.speedup), rel=0.011)
 
 
 @pytest.mark.slow

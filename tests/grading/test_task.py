@@ -12,22 +12,24 @@ def test_the_commented_task_is_valid():
     succeeds("new", "task.toml")
     loaded = load_task(Path("task.toml"))
     assert loaded.work.workload.name == "mnist-batch"
-    assert [(level.speedup, level.points) for level in loaded.task.levels] == [(None, 4), (1, 7), (3, 10)]
+    assert [(level.speedup, level.points) for level in loaded.task.levels] == [(None, 4), (2, 7), (4, 10)]
 
 
 @pytest.mark.parametrize(
-    ("low", "high", "points", "is_undecided"),
+    ("low", "high", "points", "near"),
     [
-        (0.01, 0.02, 4, False),
-        (90, 97, 7, False),
-        (90, 99, 10, True),  # not slower by the margin of 2%
-        (99, 101, 10, True),
-        (100, 101, 10, False),
+        (0.01, 0.02, 4, None),
+        (90, 97, 7, None),
+        (90, 99, 7, 100),  # not slower by the margin of 2%
+        (60, 130, 7, 100),  # noise earns nothing
+        (99, 101, 10, 100),
+        (101, 103, 10, 100),
+        (103, 105, 10, None),
     ],
 )
-def test_doubt_gives_the_higher_level(low, high, points, is_undecided):
+def test_the_measured_value_decides_and_doubt_is_flagged(low, high, points, near):
     standing = read_task(task()).standing(Estimate((low + high) / 2, low, high))
-    assert (standing.level.points, standing.is_undecided) == (points, is_undecided)
+    assert (standing.level.points, standing.near and standing.near.speedup) == (points, near)
 
 
 def test_below_the_lowest_level_there_is_none():
@@ -75,8 +77,9 @@ def test_only_what_changes_a_measurement_calls_for_a_new_one():
         return load_task(task(*changes)).fingerprint(Machine(cpu, "cc 1", "1"))
 
     assert fingerprint() == fingerprint("points = 10", "points = 12", "version = 1", 'title = "Week 3"')
-    changed = [fingerprint('"-O2"', '"-O3"'), fingerprint("100", "50"), fingerprint(cpu="B")]
+    assert fingerprint() == fingerprint("100", "50")
+    changed = [fingerprint('"-O2"', '"-O3"'), fingerprint(cpu="B")]
     for change in ("", "/* another */"):
         starter("teacher.c", '#include "mlp.h"', f'#include "mlp.h" {change}')
         changed.append(fingerprint('"c-O3"', '"teacher.c"'))
-    assert len({fingerprint(), *changed}) == 6
+    assert len({fingerprint(), *changed}) == 5

@@ -78,7 +78,7 @@ def test_gradebook_version_1():
     book = Gradebook(folder := STORED / "graded-v1")
     assert kept(json.loads((folder / "class.json").read_text()), book.state.model_dump(mode="json"))
     (file,) = folder.glob("grades/*.json")
-    assert kept(json.loads(file.read_text()), book.recalled(file.stem).model_dump(mode="json"))
+    assert kept(json.loads(file.read_text()), book.grades[file.stem].model_dump(mode="json"))
 
 
 def test_tried_versions_version_1():

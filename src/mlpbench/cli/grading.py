@@ -47,17 +47,34 @@ def grade(
     single: Annotated[
         bool, typer.Option("--single", help="The folder or archive is one student's submission.")
     ] = False,
+    again: Annotated[
+        list[str] | None,
+        typer.Option(metavar="STUDENT", help="Measure this student afresh: a name or an id."),
+    ] = None,
+    set_mark: Annotated[
+        list[str] | None,
+        typer.Option(metavar="STUDENT=POINTS", help="Set a mark by hand. It holds in later gradings too."),
+    ] = None,
+    comment: Annotated[
+        str, typer.Option(metavar="TEXT", help="Why, for --set-mark. The student sees it.")
+    ] = "",
+    unset_mark: Annotated[
+        list[str] | None, typer.Option(metavar="STUDENT", help="Take back a mark that was set by hand.")
+    ] = None,
 ) -> None:
     """Turn a class's submissions, or your own file, into marks and feedback."""
     from mlpbench.files import file_stem
-    from mlpbench.grading import archives, exports, outputs
+    from mlpbench.grading import archives, exports, outputs, review
     from mlpbench.grading.gradebook import Gradebook
     from mlpbench.grading.loaded_task import load_task
-    from mlpbench.grading.marking import marks_of
+    from mlpbench.grading.marking import Requests, marks_of
     from mlpbench.reports.units import counted
     from mlpbench.runs.folder import RESULTS, alone_in
     from mlpbench.workloads import catalogue
 
+    if comment and not set_mark:
+        raise InputError("--comment goes with --set-mark")
+    requests = Requests(again or (), set_mark or (), comment, unset_mark or ())
     loaded = load_task(task)
     is_own = single or (submissions.is_file() and not submissions.name.lower().endswith(archives.SUFFIXES))
     out = out or RESULTS / "graded" / file_stem(
@@ -77,11 +94,12 @@ def grade(
         try:
             with alone_in(out):
                 book = Gradebook(out)
+                earlier = book.earlier_marks()
                 with (
                     _graders(loaded, scheduler) as graders,
                     progress_bar(quiet_when_piped=export.is_single) as progress,
                 ):
-                    marks = marks_of(export.students, loaded, graders, book, progress)
+                    marks = marks_of(export.students, loaded, graders, book, progress, requests)
                 kept = outputs.write_all(book, marks, loaded, graders.machine)
         except KeyboardInterrupt:
             complain("Stopped. The finished students are kept, and the same command does the rest.")
@@ -91,6 +109,10 @@ def grade(
         _show_one(marks[0], out)
     else:
         _show_class(marks, out)
+    for line in review.changes(marks, earlier):
+        say(line)
+    for line in review.warnings(marks, book):
+        say(line, "yellow")
     if kept:
         say(f"The earlier marks had been edited, or had other students. They are kept as {kept}.")
     statuses = {mark.grade.status for mark in marks}
@@ -139,7 +161,11 @@ def _show_class(marks: list["Mark"], out: Path) -> None:
                 "" if mark.points is None else f"{mark.points:g}",
                 compared(mark.grade.timing.speedup) if mark.grade.timing else "",
                 textwrap.shorten(
-                    feedback.benefit_of_the_doubt(mark) or mark.grade.outcome, 160, placeholder=" ..."
+                    f"set by hand: {mark.by_hand.comment}"
+                    if mark.by_hand
+                    else feedback.nearness(mark) or mark.grade.outcome,
+                    160,
+                    placeholder=" ...",
                 ),
             ]
             for mark in marks
@@ -147,7 +173,7 @@ def _show_class(marks: list["Mark"], out: Path) -> None:
         say()
         show_table(["Student", "Points", "Against the baseline", "Outcome"], rows, ["Points"])
         say()
-    outcomes = Counter(mark.grade.outcome.partition(":")[0] for mark in marks)
+    outcomes = Counter(mark.grade.shown_status for mark in marks)
     say(", ".join(f"{outcome}: {count:,}" for outcome, count in outcomes.most_common()))
     if recalled := sum(bool(mark.files) and not mark.is_new for mark in marks):
         say(f"Graded before, and not measured again: {recalled:,}.")

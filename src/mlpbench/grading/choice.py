@@ -31,7 +31,7 @@ def in_question(submission: Submission) -> Sources | None:
     others = [file for file in submission.sources if not file.is_like_c and file.has_entry]
     if not like_c or len(like_c) + len(others) == 1:
         return None
-    return submission.packed(like_c).without_build_options()
+    return submission.packed(like_c)
 
 
 def choose(submission: Submission, table: SymbolTable) -> Choice:
@@ -52,10 +52,7 @@ def choose(submission: Submission, table: SymbolTable) -> Choice:
     # It may be the file that the student meant, or the one that would have defined a missing function.
     if broken := next((file for file in aside if file in symbols and symbols[file].error), None):
         notes.append(f"{broken.path} was not used, since it {symbols[broken].error}")
-    handed_in = submission.packed(chosen)
-    if (sources := handed_in.without_build_options()) != handed_in:
-        notes.append("its optimize and target settings were ignored, since the task fixes the build")
-    return Choice(sources, notes)
+    return Choice(submission.packed(chosen), notes)
 
 
 def _main(submission: Submission, symbols: dict[File, Symbols]) -> File:

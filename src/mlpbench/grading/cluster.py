@@ -13,12 +13,12 @@ from distributed import Client, Future, KilledWorker, Security, as_completed, co
 from mlpbench.errors import Failure, InputError, MachineFault
 from mlpbench.grading.graders import LocalGraders, Step, why_no_sandbox
 from mlpbench.grading.loaded_task import LoadedTask, Machine
-from mlpbench.grading.sources import Sources
 
 CONNECT_SECONDS = 10
 WORKER_SECONDS = 60  # for which a cluster may be without a worker that can grade
 QUIET_SECONDS = 10  # without a result, after which we look for workers that came or went
 
+T = TypeVar("T")
 R = TypeVar("R")
 
 _graders: dict[str, LocalGraders] = {}  # in a Dask worker, by ticket
@@ -57,16 +57,18 @@ class ClusterGraders:
             self.client.run(_end, self.ticket, on_error="ignore")
         self.client.close()
 
-    def map(self, step: Step[R], due: Iterator[Sources]) -> Iterator[tuple[Sources, R | Failure]]:
-        running: dict[Future, Sources] = {}
+    def map(self, step: Step[T, R], due: Iterator[T]) -> Iterator[tuple[T, R | Failure]]:
+        running: dict[Future, T] = {}
 
-        def submit(sources: Sources) -> None:
+        def submit(submission: T) -> None:
             key, workers = f"grade-{uuid4().hex}", sorted(self.accepted)
-            running[self.client.submit(_call, self.ticket, step, sources, key=key, workers=workers)] = sources
+            running[self.client.submit(_call, self.ticket, step, submission, key=key, workers=workers)] = (
+                submission
+            )
 
         while True:
-            for sources in islice(due, max(self._wait_for_threads() - len(running), 0)):
-                submit(sources)
+            for submission in islice(due, max(self._wait_for_threads() - len(running), 0)):
+                submit(submission)
             if not running:
                 return
             try:
@@ -78,16 +80,16 @@ class ClusterGraders:
                 for stranded in self._stranded(list(running)):
                     submit(running.pop(stranded))
                 continue
-            sources = running.pop(future)
+            submission = running.pop(future)
             if future.cancelled():
                 raise self._scheduler_is_gone()
             if future.status != "error":
-                yield sources, result
+                yield submission, result
             elif isinstance(future.exception(), KilledWorker):
-                yield sources, Failure("unavailable", "each worker that tried to grade it was lost")
+                yield submission, Failure("unavailable", "each worker that tried to grade it was lost")
             else:
                 self._give_up_on_worker(future.exception())
-                submit(sources)
+                submit(submission)
 
     def _stranded(self, futures: list[Future]) -> list[Future]:
         """Cancels those that wait for workers which are all gone, so that later workers can have them."""
@@ -157,9 +159,9 @@ class ClusterGraders:
             self.accepted.add(worker)
 
 
-def _call(ticket: str, step: Step[R], sources: Sources) -> R | Failure:
+def _call(ticket: str, step: Step[T, R], submission: T) -> R | Failure:
     try:
-        return _graders[ticket].call(step, sources)
+        return _graders[ticket].call(step, submission)
     except Exception as error:
         raise WorkerFault(get_worker().address, str(error)) from None
 

@@ -1,5 +1,8 @@
 """What one student is told: in the terminal, on a page, and through Gradescope. It names no one else."""
 
+import shlex
+import statistics
+from collections.abc import Iterator
 from pathlib import Path
 
 from mlpbench.grading.grade import Timing
@@ -7,6 +10,7 @@ from mlpbench.grading.loaded_task import LoadedTask, Machine
 from mlpbench.grading.marking import Mark
 from mlpbench.record.estimates import Estimate
 from mlpbench.record.schema import MARGIN
+from mlpbench.reports.caveats import BUSY, WIDE_INTERVAL, busy_sentence
 from mlpbench.reports.rendering import write_page
 from mlpbench.reports.units import AS_FAST, Projected, duration, judged_ratio, times
 
@@ -30,8 +34,6 @@ def verdict(mark: Mark) -> list[str]:
         f"It is right, and takes {duration(timing.seconds_per_sample)} per sample.",
         f"It is {judged_ratio(speedup(timing), MARGIN, f'the baseline {mark.task.baseline}')}.",
     ]
-    if doubt := benefit_of_the_doubt(mark):
-        said.append(f"Its level is {doubt}.")
     if (above := standing.next_level) and above.speedup:
         gap = times(above.speedup / timing.speedup.value)
         need = f"become {'a little faster' if gap == AS_FAST else gap} than it is now"
@@ -46,40 +48,88 @@ def verdict(mark: Mark) -> list[str]:
     return said
 
 
-def benefit_of_the_doubt(mark: Mark) -> str:
-    timing, standing = mark.grade.timing, mark.standing
-    if not (timing and standing and standing.level and standing.is_undecided):
+def nearness(mark: Mark) -> str:
+    if not (mark.near_level and mark.grade.timing):
         return ""
-    return (
-        f"undecided at the threshold of {standing.level.speedup:g}× after {timing.rounds} rounds, "
-        "so it gets the higher level"
-    )
+    return f"near the level of {mark.near_level.speedup:g}× even after {mark.grade.timing.rounds} rounds"
+
+
+def by_hand(mark: Mark) -> str:
+    if not mark.by_hand:
+        return ""
+    measured = "no mark" if mark.measured_points is None else f"{mark.measured_points:g} points"
+    return f"Your teacher set this mark by hand, in place of {measured}: {mark.by_hand.comment}"
+
+
+def busy_machine(timings: list[Timing]) -> str:
+    waited = statistics.fmean(timing.waited for timing in timings) if timings else 0
+    return busy_sentence(waited) if waited > BUSY else ""
+
+
+def caveats(mark: Mark) -> Iterator[str]:
+    if mark.is_starter:
+        yield "This is the starter, untouched."
+    yield from mark.grade.caveats
+    if not (timing := mark.grade.timing):
+        return
+    if near := nearness(mark):
+        yield f"It is {near}. The measured speed-up decides, and another measurement might decide otherwise."
+    if timing.projected:
+        yield (
+            f"The whole work would take it over {mark.task.timeout:g} s. Its time is projected from the "
+            "start of the work, and such a time earns no level for speed."
+        )
+    if (width := timing.speedup.width) > WIDE_INTERVAL:
+        yield f"The machine was noisy: after {timing.rounds} rounds the interval is {width:.0%} wide."
+    if busy := busy_machine([timing]):
+        yield busy
+
+
+def next_step(mark: Mark) -> str:
+    """For code that failed."""
+    match mark.grade.shown_status:
+        case "does not compile" | "does not import":
+            return "Mend the first error. The later ones often follow from it."
+        case "crashed" if mark.files and mark.files[0].lower().endswith((".c", ".cpp", ".cc", ".cxx")):
+            command = f"mlpbench check {shlex.quote(mark.files[0])} --sanitize"
+            return f"Look for an index or a pointer that leaves its array. This command finds most: {command}"
+        case "crashed":
+            return "Start from the last of your own lines that the message names."
+        case "timeout":
+            return "Look for a loop that never ends, or for code that waits for input."
+        case "unavailable":
+            return "That is the grading machine's fault, and it is not a zero. Tell your teacher."
+    return ""
 
 
 def as_text(mark: Mark) -> str:
     grade = mark.grade
     files = [f"Files used: {', '.join(mark.files)}"] if mark.files else []
     parts = [
+        by_hand(mark),
         "\n".join(verdict(mark)),
         grade.details,
-        "\n".join([*files, *(f"Note: {note}" for note in mark.notes), *grade.caveats]),
+        next_step(mark),
+        "\n".join([*files, *(f"Note: {note}" for note in mark.notes), *caveats(mark)]),
         *grade.advice.findings,
     ]
     return "\n\n".join(filter(None, parts))
 
 
 def for_gradescope(mark: Mark) -> dict[str, object]:
+    if mark.points is None:  # any score here would go into the gradebook
+        return {"output": f"{score(mark)}.\n\n{as_text(mark)}", "output_format": "text"}
     timing = mark.grade.timing
     test = {
         "name": mark.task.title,
-        "score": mark.points or 0,
+        "score": mark.points,
         "max_score": mark.task.most_points,
         "status": "passed" if timing else "failed",
         "output": as_text(mark),
         "output_format": "text",
     }
     return {
-        "score": mark.points or 0,
+        "score": mark.points,
         "output": f"{score(mark)}.",
         "output_format": "text",
         "tests": [test],
@@ -94,6 +144,9 @@ def write_feedback(path: Path, mark: Mark, loaded: LoadedTask, machine: Machine)
         mark=mark,
         score=score(mark),
         verdict=verdict(mark),
+        by_hand=by_hand(mark),
+        caveats=list(caveats(mark)),
+        next_step=next_step(mark),
         loaded=loaded,
         machine=machine,
     )

@@ -1,7 +1,10 @@
 """The folder that `grade` writes to, and what it remembers from one grading to the next."""
 
+import csv
 import hashlib
 import secrets
+from contextlib import suppress
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -12,6 +15,7 @@ from mlpbench.errors import InputError
 from mlpbench.files import refuse_unwritable, write_atomically
 from mlpbench.grading.grade import Grade
 from mlpbench.grading.symbols import SymbolTable
+from mlpbench.grading.task import Level
 from mlpbench.record.schema import Part
 from mlpbench.toml_file import first_problem
 
@@ -33,12 +37,31 @@ BIRDS = "Avocet Crane Curlew Egret Falcon Finch Heron Ibis Kestrel Lark Osprey P
 P = TypeVar("P", bound=Part)
 
 
+class HandMark(Part):
+    points: float
+    comment: str
+    files: str  # the fingerprint of those that it was set for
+
+
+class Basis(Part):
+    """A mark with all that it rests on, so that the next grading can say why it changed."""
+
+    points: float | None
+    by_hand: HandMark | None = None
+    files: str = ""
+    setting: str = ""  # empty for a mark of release 0.2
+    levels: tuple[Level, ...] = ()
+    measurement: str = ""
+
+
 class State(Part):
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2  # version 1 lacks `by_hand` and `bases`
     # By student. They are drawn by lot, so that no one can work them out from a name.
     pseudonyms: dict[str, str] = Field(default_factory=dict)
     marked: list[str] = Field(default_factory=list)  # the students in marks.csv
     marks_hash: str = ""
+    by_hand: dict[str, HandMark] = Field(default_factory=dict)
+    bases: dict[str, Basis] = Field(default_factory=dict)  # of the latest grading
 
 
 class KeptSymbols(Part):
@@ -60,8 +83,27 @@ class Gradebook:
             self.state = State()
         self.taken = set(self.state.pseudonyms.values())
 
-    def recalled(self, key: str) -> Grade | None:
-        return _read(Grade, file) if (file := self._file(key)).exists() else None
+    @cached_property
+    def grades(self) -> dict[str, Grade]:
+        """All that earlier gradings left, by key."""
+        return {file.stem: _read(Grade, file) for file in sorted(self.folder.glob(f"{GRADES}/*.json"))}
+
+    def earlier_marks(self) -> dict[str, Basis]:
+        """By student. Release 0.2 kept the points in marks.csv alone."""
+        if not self.state.bases:
+            with (
+                suppress(OSError, ValueError, KeyError, TypeError),
+                (self.folder / MARKS).open(encoding="utf-8-sig") as file,
+            ):
+                rows = csv.DictReader(file)
+                return {
+                    Path(row["feedback"]).stem: Basis(points=float(row["points"]) if row["points"] else None)
+                    for row in rows
+                }
+        return dict(self.state.bases)
+
+    def forget(self, key: str) -> None:
+        self._file(key).unlink(missing_ok=True)
 
     def keep(self, key: str, grade: Grade) -> None:
         if grade.status != "unavailable":  # the machine's fault, which may be mended by the next time
@@ -96,6 +138,7 @@ class Gradebook:
         return kept
 
     def save(self) -> None:
+        self.state.version = 2
         write_atomically(self.folder / STATE, self.state.model_dump_json(indent=1).encode())
 
     def _file(self, key: str, folder: str = GRADES) -> Path:

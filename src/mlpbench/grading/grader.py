@@ -1,50 +1,62 @@
 """Checks and times one submission after another, beside the baseline. It lives in a worker of its own."""
 
+import hashlib
+import math
 import os
 import re
-import statistics
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+import psutil
 
 from mlpbench.correctness.check import Checker
 from mlpbench.correctness.judge import Judge
 from mlpbench.errors import Failure, InputError, MachineFault
 from mlpbench.files import cache_folder
 from mlpbench.grading.advice import Advice, advice_from
-from mlpbench.grading.grade import Grade, Timing
+from mlpbench.grading.grade import SUBMISSION, Grade, Timing, until_settled
 from mlpbench.grading.loaded_task import BASELINE, LoadedTask, Machine
+from mlpbench.grading.rules import NOT_ITS_OWN, OUR_MODULES, OUR_PATHS, OUR_SOURCES
 from mlpbench.grading.sources import NESTING, Sources
-from mlpbench.grading.symbols import SymbolTable, symbols_of
+from mlpbench.grading.symbols import SymbolTable, listed_by_nm, symbols_of
 from mlpbench.profiling.profile import Profile
 from mlpbench.profiling.profiler import PROFILED_SECONDS, SHORT_SECONDS
-from mlpbench.record.estimates import MIN_ROUNDS, Estimates, estimate
+from mlpbench.record.estimates import MIN_ROUNDS, estimate
 from mlpbench.record.schema import Row
+from mlpbench.reports.caveats import BUSY
 from mlpbench.runs.building import new_pool
 from mlpbench.runs.checking import WorkloadCheck
 from mlpbench.runs.planning import data_facts
 from mlpbench.timing.length import STANDARD_SECONDS
-from mlpbench.timing.measure import LOOK_CONFIDENCE, Until, measure
+from mlpbench.timing.measure import Measurement, Until, measure, measuring
 from mlpbench.timing.rounds import Entry
 from mlpbench.toolchains import c_flags, languages
 from mlpbench.toolchains.c import C
 from mlpbench.toolchains.machine import widest_vector_bits
-from mlpbench.toolchains.recipe import Recipe
+from mlpbench.toolchains.recipe import Program, Recipe
 from mlpbench.workers import sandbox
+from mlpbench.workers.child import announce
 
-SUBMISSION, TUNED = "the submission", "c-tuned"
+TUNED = "c-tuned"
 SEED = 0  # the same for everyone, so that a student meets the cases that the teacher will
-SECONDS = 20  # of rounds, while a level is undecided
-WIDE_INTERVAL, BUSY = 0.1, 0.1
 FAULTLESS = Sources(("empty.c",), {"empty.c": b'#include "mlp.h"\n#include <math.h>\n'})
 PLACE = re.compile(rf"/[^\s\"']*/{NESTING}/")  # where a submission's files lay while it was graded
 # A run's hints name options, which a student cannot give here.
 HINTS = {
     r"intrinsics need the flag \S+": "it uses instructions that the task's flags do not allow",
-    r"undefined reference to .omp_.*": "it calls OpenMP, which the task's flags do not switch on",
+    r"ModuleNotFoundError: .*(mlpbench\.impls\.\w+).*": rf"it imports \1, {NOT_ITS_OWN}",
 }
+
+
+@dataclass(frozen=True)
+class Order:
+    """A submission to grade."""
+
+    sources: Sources
+    timings: dict[str, Timing]  # that are known so far, by the identity of the code
 
 
 class Grader:
@@ -52,6 +64,8 @@ class Grader:
         self.loaded, self.task, self.workload = loaded, loaded.task, loaded.work.workload
         # The pool and the folder go when this worker ends.
         self.pool = new_pool(self.task.limits, self.task.threads, _variables(loaded)).__enter__()
+        # Sandboxes start from now on, and they hide our implementations.
+        self.pool.modules = [module for module in self.pool.modules if module not in OUR_MODULES]
         if C.language in self.task.languages and Machine.here(self.task).compiler:
             self._try_the_build()
         baseline = replace(loaded.baseline_recipe(Path(tempfile.mkdtemp())), name=BASELINE)
@@ -80,9 +94,38 @@ class Grader:
             for name, symbols in zip(sources.compiled, found, strict=True)
         }
 
-    def grade(self, sources: Sources) -> Grade:
-        with self._placed(sources) as recipe:
-            grade = self._graded(recipe)
+    def grade_again(self, order: Order) -> Grade:
+        """After a failure that load may have caused. No other student is graded meanwhile."""
+        taken = measure([self.baseline], BASELINE, self.judge, Until(rounds=1))
+        if BASELINE in taken.failures:
+            return Grade().failed(_baseline_failed(taken))
+        # If other programs still hold the core, it gets the task's time on its share of the core.
+        if (waited := taken.readings[BASELINE][0].waited) > BUSY:
+            self.pool.limits = replace(self.task.limits, seconds=math.ceil(self.task.timeout / (1 - waited)))
+        try:
+            grade = self.grade(order)
+        finally:
+            self.pool.limits = self.task.limits
+        if (
+            "Killed" in grade.reason
+            and (free := psutil.virtual_memory().available >> 20) < self.task.memory_limit
+        ):
+            reason = (
+                f"it was killed twice, and this machine has {free:,} MB free, "
+                f"where the task's memory_limit allows {self.task.memory_limit:,} MB"
+            )
+            return Grade().failed(Failure("unavailable", reason))
+        return grade
+
+    def grade(self, order: Order) -> Grade:
+        ours = {file.read_bytes() for file in OUR_SOURCES}
+        for name, content in order.sources.files.items():
+            if content in ours and name not in order.sources.compiled:
+                return Grade().failed(
+                    Failure("crashed", f"does not compile: it includes {Path(name).name}, {NOT_ITS_OWN}")
+                )
+        with self._placed(order.sources) as recipe:
+            grade = self._graded(recipe, order)
         for pattern, hint in HINTS.items():
             grade.reason = re.sub(pattern, hint, grade.reason)
         grade.reason, grade.details = (PLACE.sub("", text) for text in (grade.reason, grade.details))
@@ -97,7 +140,8 @@ class Grader:
                 yield recipe
                 return
             named = c_flags.paths_in(self.task.flags, Path())
-            walls = sandbox.Sandbox((Path(folder), *named), (*recipe.compiler[:1], "cc"), self.loaded.private)
+            hidden = (*self.loaded.private, *OUR_PATHS)
+            walls = sandbox.Sandbox((Path(folder), *named), (*recipe.compiler[:1], "cc"), hidden)
             with self.pool.opened(walls):
                 yield replace(recipe, sandbox=walls)
 
@@ -112,36 +156,46 @@ class Grader:
                 f"with the task's compiler and flags{place}, even a faultless C file fails: {failure.reason}"
             ) from None
 
-    def _graded(self, recipe: Recipe) -> Grade:
+    def _graded(self, recipe: Recipe, order: Order) -> Grade:
         admitted = self.check.admit([recipe])
         grade = Grade(warnings=admitted.builds[SUBMISSION].record.warnings)
         try:
-            admitted.rows[SUBMISSION].raise_unless_ok()
-            row, grade.timing = self._timed(admitted.rows[SUBMISSION], admitted.entries[SUBMISSION])
+            (row := admitted.rows[SUBMISSION]).raise_unless_ok()
+            entry = admitted.entries[SUBMISSION]
+            grade.identities = [order.sources.likeness, *self._machine_code(entry.program)]
+            earlier = next((order.timings[each] for each in grade.identities if each in order.timings), None)
+            grade.timing = self._timed(row, entry, earlier)
         except Failure as failure:
             return grade.failed(failure)
-        grade.caveats = list(self._caveats(row, grade.timing))
+        grade.caveats = [f"{row.note[0].upper()}{row.note[1:]}."] if row.note else []
         try:
-            grade.advice = self._advice(recipe, admitted.entries[SUBMISSION], grade.timing)
+            grade.advice = self._advice(recipe, entry, grade.timing)
         except Failure as failure:  # the mark stands without it
             grade.caveats.append(f"It could not be profiled: {failure.reason}.")
         return grade
 
-    def _timed(self, row: Row, entry: Entry) -> tuple[Row, Timing]:
-        def is_decided(found: Estimates) -> bool:
-            gain = found.speedup(SUBMISSION, BASELINE, LOOK_CONFIDENCE)
-            return gain is None or not self.task.standing(gain, row.projected).is_undecided
+    def _machine_code(self, program: Program) -> list[str]:
+        """Its identity, if it has any. The same instructions may call `exp` in one, and `expf` in another."""
+        if not (program.code_hash and program.binary):
+            return []
+        with self.pool.worker(program) as worker:
+            needed = worker.call(listed_by_nm, program.binary).needed
+        return [hashlib.sha256(repr((program.code_hash, needed)).encode()).hexdigest()]
 
-        taken = measure([self.baseline, entry], BASELINE, self.judge, Until(SECONDS, is_decided))
-        (row := taken.row_after(row)).raise_unless_ok()
-        found = estimate(taken.readings, BASELINE)
-        if not (gain := found.speedup(SUBMISSION, BASELINE)):
-            reason = taken.failures[BASELINE].reason
-            raise Failure("unavailable", f"the baseline failed beside it, {reason}. Grade again")
-        seconds = found.time(SUBMISSION).value
-        return row, Timing(
-            speedup=gain, seconds_per_sample=seconds, rounds=taken.rounds, projected=row.projected
+    def _timed(self, row: Row, entry: Entry, earlier: Timing | None) -> Timing:
+        """It goes on from an earlier timing of the same code, and adds no round if that is enough."""
+        if earlier and earlier.projected != row.projected:  # rounds of two different jobs do not add up
+            return earlier
+        taken, until = (
+            Measurement(earlier.readings if earlier else {}),
+            until_settled(self.task, row.projected),
         )
+        for taken in measuring([self.baseline, entry], BASELINE, self.judge, until, taken):  # noqa: B020
+            announce("between two rounds")  # each round starts this worker's time limit anew
+            taken.row_after(row).raise_unless_ok()
+            if BASELINE in taken.failures:
+                raise _baseline_failed(taken)
+        return Timing.of(taken, row.projected)
 
     def _advice(self, recipe: Recipe, entry: Entry, timing: Timing) -> Advice:
         seconds = {SUBMISSION: timing.seconds_per_sample}
@@ -155,18 +209,11 @@ class Grader:
         with self.pool.worker(program) as worker:
             return worker.call(advice_from, profile, recipe, program, jobs[0], jobs[1])
 
-    def _caveats(self, row: Row, timing: Timing) -> Iterator[str]:
-        if row.note:
-            yield f"{row.note[0].upper()}{row.note[1:]}."
-        if row.projected:
-            yield (
-                f"The whole work would take it over {self.task.timeout:g} s. Its time is projected from the "
-                f"first {row.samples:,} samples, and such a time earns no level for speed."
-            )
-        if (width := timing.speedup.width) > WIDE_INTERVAL:
-            yield f"The machine was noisy: after {timing.rounds} rounds the interval is {width:.0%} wide."
-        if (waited := statistics.fmean(reading.waited for reading in row.rounds)) > BUSY:
-            yield f"Other programs held the core for {waited:.0%} of the time. That was left out."
+
+def _baseline_failed(taken: Measurement) -> Failure:
+    return Failure(
+        "unavailable", f"the baseline failed beside it, {taken.failures[BASELINE].reason}. Grade again"
+    )
 
 
 def _variables(loaded: LoadedTask) -> dict[str, str]:

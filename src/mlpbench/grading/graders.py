@@ -8,7 +8,6 @@ from typing import Protocol, Self, TypeVar
 from mlpbench.errors import Failure, InputError, MachineFault
 from mlpbench.grading.grader import Grader
 from mlpbench.grading.loaded_task import LoadedTask, Machine
-from mlpbench.grading.sources import Sources
 from mlpbench.runs.building import BUILT_IN_SECONDS
 from mlpbench.workers.cores import claimed_cores, separate_cores, usable_cores
 from mlpbench.workers.launcher import NoSandbox, SandboxLauncher
@@ -19,8 +18,9 @@ from mlpbench.workers.worker import Limits, Remote
 STUDENT_TIMEOUTS = 30  # all the steps for one student may take this many times the task's timeout
 SPARE_MEGABYTES = 16384  # the grader caps the submission's memory itself
 
+T = TypeVar("T")
 R = TypeVar("R")
-Step = Callable[[Grader, Sources], R]  # one of Grader's methods
+Step = Callable[[Grader, T], R]  # one of Grader's methods
 
 
 class Graders(Protocol):
@@ -28,7 +28,7 @@ class Graders(Protocol):
 
     machine: Machine
 
-    def map(self, step: Step[R], due: Iterator[Sources]) -> Iterator[tuple[Sources, R | Failure]]:
+    def map(self, step: Step[T, R], due: Iterator[T]) -> Iterator[tuple[T, R | Failure]]:
         """In the order in which they finish. Only a few are taken from `due` at a time."""
 
 
@@ -59,12 +59,12 @@ class LocalGraders:
     def __exit__(self, *_: object) -> None:
         self.pool.__exit__()
 
-    def call(self, step: Step[R], sources: Sources) -> R | Failure:
+    def call(self, step: Step[T, R], submission: T) -> R | Failure:
         """Several threads, and several processes, may call this at once."""
         with claimed_cores(self.loaded.task.threads, self.pool.stop_if_closed) as cores:
             grader = self.idle.pop(cores, None) or self._grader(cores)
             try:
-                result = grader.call(step, sources)
+                result = grader.call(step, submission)
             except Failure as failure:
                 grader.worker.close()
                 if failure.status in ("timeout", "unavailable"):
@@ -73,14 +73,14 @@ class LocalGraders:
             self.idle[cores] = grader
             return result
 
-    def map(self, step: Step[R], due: Iterator[Sources]) -> Iterator[tuple[Sources, R | Failure]]:
+    def map(self, step: Step[T, R], due: Iterator[T]) -> Iterator[tuple[T, R | Failure]]:
         lanes = min(max(len(separate_cores()) // self.loaded.task.threads, 1), MAX_LANES)
-        running: dict[Future[R | Failure], Sources] = {}
+        running: dict[Future[R | Failure], T] = {}
         threads = ThreadPoolExecutor(lanes)
         try:
             while True:
-                for sources in islice(due, lanes - len(running)):
-                    running[threads.submit(self.call, step, sources)] = sources
+                for submission in islice(due, lanes - len(running)):
+                    running[threads.submit(self.call, step, submission)] = submission
                 if not running:
                     return
                 for future in wait(running, return_when=FIRST_COMPLETED).done:

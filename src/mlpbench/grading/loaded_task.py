@@ -50,10 +50,8 @@ class LoadedTask:
         return as_the_task_builds(languages.find(self.task.baseline), self.task)
 
     def fingerprint(self, machine: Machine) -> str:
-        """Of all that a measurement depends on. A change of title or points needs no new one."""
-        task = self.task.model_dump(
-            exclude={"title": True, "languages": True, "levels": {"__all__": {"points"}}}
-        )
+        """Of all that a measurement depends on. A change of title or levels needs no new one."""
+        task = self.task.model_dump(exclude={"title", "languages", "levels"})
         work = (
             self.work.workload.model_dump(),
             data_facts(self.work).checksum,

@@ -1,26 +1,43 @@
 """Takes a class through its grading: each student's files are chosen, and only what is new is measured."""
 
-import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeVar
 
-from mlpbench.errors import Failure
+from mlpbench.errors import Failure, InputError, unknown
+from mlpbench.grading import likeness
 from mlpbench.grading.choice import choose, in_question
 from mlpbench.grading.exports import Student
-from mlpbench.grading.grade import Grade
-from mlpbench.grading.gradebook import Gradebook
-from mlpbench.grading.grader import Grader
-from mlpbench.grading.graders import Graders
+from mlpbench.grading.grade import Grade, may_be_from_load
+from mlpbench.grading.gradebook import Basis, Gradebook, HandMark
+from mlpbench.grading.grader import Grader, Order
+from mlpbench.grading.graders import Graders, Step
+from mlpbench.grading.kept import KeptGrades
 from mlpbench.grading.loaded_task import LoadedTask
+from mlpbench.grading.rules import IGNORED
 from mlpbench.grading.sources import Sources
 from mlpbench.grading.symbols import SymbolTable
-from mlpbench.grading.task import Standing, Task
+from mlpbench.grading.task import Level, Standing, Task
 from mlpbench.runs.building import Progress
 
 LONGEST_STEM = 60  # characters, of up to four bytes each
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Requests:
+    """What the teacher asks for single students. Each goes by a name, an id or an email address."""
+
+    again: Collection[str] = ()
+    set_marks: Collection[str] = ()  # each is written STUDENT=POINTS
+    comment: str = ""
+    unset_marks: Collection[str] = ()
 
 
 @dataclass
@@ -35,16 +52,38 @@ class Mark:
     files: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # on the choice of those files
     is_new: bool = False  # it was measured now, and not recalled
+    fingerprint: str = ""  # of the files that are used
     likeness: str = ""
+    is_starter: bool = False
+    by_hand: HandMark | None = None
     identical_to: list["Mark"] = field(default_factory=list)  # this one among them
 
-    @property
+    @cached_property
     def standing(self) -> Standing | None:
+        return self.grade.timing.standing(self.task) if self.grade.timing else None
+
+    @property
+    def near_level(self) -> Level | None:
+        return self.standing.near if self.standing else None
+
+    @property
+    def basis(self) -> Basis:
         timing = self.grade.timing
-        return self.task.standing(timing.speedup, timing.projected) if timing else None
+        return Basis(
+            points=self.points,
+            by_hand=self.by_hand,
+            files=self.fingerprint,
+            setting=self.grade.setting,
+            levels=self.task.levels,
+            measurement=repr(timing.speedup.value) if timing else self.grade.status,
+        )
 
     @property
     def points(self) -> float | None:
+        return self.by_hand.points if self.by_hand else self.measured_points
+
+    @property
+    def measured_points(self) -> float | None:
         """None where the machine could not grade it, which must not look like a zero."""
         if self.grade.status == "unavailable":
             return None
@@ -52,50 +91,105 @@ class Mark:
 
 
 def marks_of(
-    students: list[Student], loaded: LoadedTask, graders: Graders, book: Gradebook, progress: Progress
+    students: list[Student],
+    loaded: LoadedTask,
+    graders: Graders,
+    book: Gradebook,
+    progress: Progress,
+    requests: Requests,
 ) -> list[Mark]:
     marks = _unmarked(students, loaded.task, book)
-    setting = loaded.fingerprint(graders.machine)
-    tables = _symbol_tables(marks, setting, graders, book, progress)
-    waiting: dict[str, list[Mark]] = defaultdict(list)  # the very same files are measured once
-    unsettled = len(marks)
+    # A mistake in a request is refused before anything is measured.
+    again = [_named(name, marks) for name in requests.again]
+    unset = [_named(name, marks) for name in requests.unset_marks]
+    by_hand = [_with_points(text, requests.comment, marks) for text in requests.set_marks]
 
-    def settle(mark: Mark, grade: Grade) -> None:
-        nonlocal unsettled
-        mark.grade, unsettled = grade, unsettled - 1
-        progress("Grading", len(marks) - unsettled, len(marks))
-
-    def due() -> Iterator[Sources]:
-        for mark in marks:
-            try:
-                if isinstance(table := tables.get(mark.stem, {}), Failure):
-                    raise table
-                choice = choose(mark.student.submission(mark.task.languages), table)
-            except Failure as failure:
-                settle(mark, Grade().failed(failure))
-                continue
-            sources = choice.sources
-            mark.files, mark.notes, mark.likeness = list(sources.files), choice.notes, sources.likeness
-            if grade := book.recalled(key := _key(setting, sources)):
-                settle(mark, grade)
-                continue
-            waiting[key].append(mark)
-            if len(waiting[key]) == 1:
-                yield sources
-
-    progress("Grading", 0, len(marks))
-    for sources, result in graders.map(Grader.grade, due()):
-        grade = Grade().failed(result) if isinstance(result, Failure) else result
-        book.keep(key := _key(setting, sources), grade)
-        for mark in waiting.pop(key):
-            mark.is_new = True
-            settle(mark, grade)
+    kept = KeptGrades(book, loaded.fingerprint(graders.machine))
+    _grade(marks, again, kept, graders, progress)
     _flag_identical(marks)
+    for mark in unset:
+        book.state.by_hand.pop(mark.stem, None)
+    for mark, points in by_hand:
+        book.state.by_hand[mark.stem] = HandMark(
+            points=points, comment=requests.comment, files=mark.fingerprint
+        )
+    starters = likeness.of_starters() | ({loaded.baseline.likeness} if loaded.baseline else set())
+    for mark in marks:
+        mark.by_hand, mark.is_starter = book.state.by_hand.get(mark.stem), mark.likeness in starters
+        mark.notes += [IGNORED] if IGNORED in mark.grade.warnings else []
+    book.state.bases |= {mark.stem: mark.basis for mark in marks}
     return marks
 
 
+def _grade(
+    marks: list[Mark], again: list[Mark], kept: KeptGrades, graders: Graders, progress: Progress
+) -> None:
+    tables = _symbol_tables(marks, kept, graders, progress)
+    by_key: dict[str, list[Mark]] = defaultdict(list)  # the very same files are graded once
+    new: set[str] = set()
+    done = 0
+
+    def chosen(mark: Mark) -> Sources | None:
+        try:
+            if isinstance(table := tables.get(mark.stem, {}), Failure):
+                raise table
+            choice = choose(mark.student.submission(mark.task.languages), table)
+        except Failure as failure:
+            mark.grade = Grade(setting=kept.setting).failed(failure)
+            return None
+        mark.files, mark.notes = list(choice.sources.files), choice.notes
+        mark.fingerprint, mark.likeness = choice.sources.fingerprint, choice.sources.likeness
+        return choice.sources
+
+    def due() -> Iterator[Order]:
+        nonlocal done
+        for mark in marks:
+            progress("Grading", done, len(marks))
+            if sources := chosen(mark):
+                by_key[key := kept.key(sources)].append(mark)
+                grade = kept.grades.get(key)
+                if key not in new and (
+                    not grade or (grade.timing and not grade.timing.is_enough_for(mark.task))
+                ):
+                    new.add(key)
+                    yield Order(sources, kept.timings)
+                    continue
+            done += 1
+
+    def is_in_doubt(result: Grade | Failure) -> bool:
+        return may_be_from_load(result.status, result.reason)
+
+    for sources in filter(None, map(chosen, again)):
+        kept.forget(sources)
+    for order, result in _confirmed(graders, Grader.grade, Grader.grade_again, due(), is_in_doubt):
+        kept.add(kept.key(order.sources), Grade().failed(result) if isinstance(result, Failure) else result)
+        progress("Grading", done := done + 1, len(marks))
+    # Only now, since a later student with the same code may have added rounds to an earlier one's timing.
+    for key, group in by_key.items():
+        for mark in group:
+            mark.grade, mark.is_new = kept.grades[key], key in new
+
+
+def _confirmed(
+    graders: Graders,
+    step: Step[T, R],
+    second_try: Step[T, R],
+    due: Iterator[T],
+    is_in_doubt: Callable[[R | Failure], bool],
+) -> Iterator[tuple[T, R | Failure]]:
+    """A failure that load may have caused does not count. It is tried again at the end, alone."""
+    in_doubt = []
+    for submission, result in graders.map(step, due):
+        if is_in_doubt(result):
+            in_doubt.append(submission)
+        else:
+            yield submission, result
+    for submission in in_doubt:
+        yield from graders.map(second_try, iter([submission]))
+
+
 def _symbol_tables(
-    marks: list[Mark], setting: str, graders: Graders, book: Gradebook, progress: Progress
+    marks: list[Mark], kept: KeptGrades, graders: Graders, progress: Progress
 ) -> dict[str, SymbolTable | Failure]:
     """By the student's stem, for the submissions whose files cannot be chosen without the compiler."""
     keys: dict[str, str] = {}
@@ -105,22 +199,54 @@ def _symbol_tables(
         for done, mark in enumerate(marks):
             with suppress(Failure):  # it is raised again when the files are chosen
                 if sources := in_question(mark.student.submission(mark.task.languages)):
-                    keys[mark.stem] = key = _key(setting, sources)
+                    keys[mark.stem] = key = kept.key(sources)
                     if key not in tables:
-                        tables[key] = book.recalled_symbols(key) or {}
+                        tables[key] = kept.book.recalled_symbols(key) or {}
                         if not tables[key]:
                             progress("Choosing files", done, len(marks))
                             yield sources
 
-    for sources, table in graders.map(Grader.symbols, due()):
-        tables[key := _key(setting, sources)] = table
+    def is_in_doubt(table: SymbolTable | Failure) -> bool:
+        if isinstance(table, Failure):
+            return may_be_from_load(table.status, table.reason)
+        return any(symbols.passed_a_cap for symbols in table.values())
+
+    for sources, table in _confirmed(graders, Grader.symbols, Grader.symbols, due(), is_in_doubt):
+        tables[key := kept.key(sources)] = table
         if not isinstance(table, Failure):
-            book.keep_symbols(key, table)
+            kept.book.keep_symbols(key, table)
     return {stem: tables[key] for stem, key in keys.items()}
 
 
-def _key(setting: str, sources: Sources) -> str:
-    return hashlib.sha256(f"{setting} {sources.fingerprint}".encode()).hexdigest()
+def _named(name: str, marks: list[Mark]) -> Mark:
+    wanted = name.strip().casefold()
+    found = [
+        mark
+        for mark in marks
+        if wanted
+        in map(
+            str.casefold, filter(None, (mark.student.name, mark.student.id, mark.student.email, mark.stem))
+        )
+    ]
+    if not found:
+        raise InputError(
+            str(unknown("student", name, [mark.student.name for mark in marks])).partition(" Choose from")[0]
+        )
+    if len(found) > 1:
+        raise InputError(
+            f"{name!r} fits several students. Give one of: {', '.join(mark.stem for mark in found)}."
+        )
+    return found[0]
+
+
+def _with_points(text: str, comment: str, marks: list[Mark]) -> tuple[Mark, float]:
+    name, _, points = text.rpartition("=")
+    most = marks[0].task.most_points
+    if not (name and re.fullmatch(r"\s*\d*\.?\d+\s*", points) and float(points) <= most):
+        raise InputError(f"--set-mark takes STUDENT=POINTS, with from 0 to {most:g} points, not {text!r}")
+    if not comment.strip():
+        raise InputError("--set-mark needs a --comment, which tells the student why")
+    return _named(name, marks), float(points)
 
 
 def _unmarked(students: list[Student], task: Task, book: Gradebook) -> list[Mark]:

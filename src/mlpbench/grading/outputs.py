@@ -63,8 +63,8 @@ def _row(mark: Mark) -> dict[str, object]:
     return {
         "student": student.name,
         "id": student.id,
-        "status": grade.status,
-        "reason": grade.reason or feedback.benefit_of_the_doubt(mark),
+        "status": grade.shown_status,
+        "reason": grade.reason or feedback.nearness(mark),
         "speedup": gain and float(f"{gain.value:.4g}"),
         "speedup_low": gain and float(f"{gain.low:.4g}"),
         "speedup_high": gain and float(f"{gain.high:.4g}"),
@@ -77,6 +77,9 @@ def _row(mark: Mark) -> dict[str, object]:
         "rounds": grade.timing and str(grade.timing.rounds),
         "pseudonym": mark.pseudonym,
         "email": student.email,
+        "near_level": mark.near_level and f"{mark.near_level.speedup:g}",
+        "untouched_starter": mark.is_starter,
+        "set_by_hand": mark.by_hand and mark.by_hand.comment,
     }
 
 

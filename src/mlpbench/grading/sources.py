@@ -2,25 +2,19 @@
 
 import hashlib
 import os
-import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Self
 
+from mlpbench.grading.likeness import likeness_of
+from mlpbench.grading.rules import GRADED
 from mlpbench.grading.task import Task
 from mlpbench.toolchains import languages
 from mlpbench.toolchains.recipe import Recipe
 
 # The files go this deep, so that there is room for a header that a source looks for in "../include".
 NESTING = PurePosixPath("home/work/files")
-# These let a source choose its own optimisation level or instruction set.
-BUILD_PRAGMA = re.compile(
-    rb"(?m)^[ \t]*#[ \t]*pragma[ \t]+(GCC[ \t]+(optimize|target)|clang[ \t]+attribute)\b(.*\\\r?\n)*.*"
-    rb'|_Pragma\s*\(\s*"GCC\s+(optimize|target)(\\.|[^"\\])*"\s*\)'
-)
-BUILD_ATTRIBUTE = re.compile(
-    rb'((?:__attribute__|gnu::)[^;{}]{0,200}?)\b(?:__)?(?:optimize|target|target_clones)(?:__)?\s*\(\s*["\d][^)]*\)'
-)
 
 
 @dataclass(frozen=True)
@@ -45,16 +39,9 @@ class Sources:
     def fingerprint(self) -> str:
         return hashlib.sha256(repr((self.compiled, sorted(self.files.items()))).encode()).hexdigest()
 
-    @property
+    @cached_property
     def likeness(self) -> str:
-        """Equal for files that differ only in their names and in white space."""
-        contents = sorted(b"".join(content.split()) for content in self.files.values())
-        return hashlib.sha256(b"\0".join(contents)).hexdigest()
-
-    def without_build_options(self) -> Self:
-        if not self.toolchain.takes_c_options:
-            return self
-        return replace(self, files={name: _without_build_options(text) for name, text in self.files.items()})
+        return likeness_of(self.files, self.compiled[0])
 
     def written(self, folder: Path, name: str, task: Task) -> Recipe:
         """Writes the files where a sandbox's user can read them, and returns the task's way to build them."""
@@ -68,7 +55,8 @@ class Sources:
         main, *others = (str(folder / NESTING / source) for source in self.compiled)
         # A source can then include its neighbours in angle brackets too.
         flags = ("-O3", "-idirafter", ".") if self.toolchain.takes_c_options else ()
-        return as_the_task_builds(self.toolchain(name, main, flags, tuple(others)), task)
+        toolchain = GRADED.get(self.toolchain, self.toolchain)
+        return as_the_task_builds(toolchain(name, main, flags, tuple(others)), task)
 
 
 def as_the_task_builds(recipe: Recipe, task: Task) -> Recipe:
@@ -76,11 +64,3 @@ def as_the_task_builds(recipe: Recipe, task: Task) -> Recipe:
     return recipe.with_c_options(
         task.compiler, ("-fopenmp" if task.threads > 1 else "-fno-openmp", *task.flags)
     )
-
-
-def _without_build_options(text: bytes) -> bytes:
-    """Every line keeps its number."""
-    text, count = BUILD_PRAGMA.sub(lambda found: b"\n" * found[0].count(b"\n"), text), 1
-    while count:
-        text, count = BUILD_ATTRIBUTE.subn(rb"\1unused", text)  # an attribute that changes no code
-    return text

@@ -20,6 +20,7 @@ class Symbols:
     weak: tuple[str, ...] = ()  # defined, but other files may define them too, as with C++'s templates
     needed: tuple[str, ...] = ()
     error: str = ""  # why it does not compile. Nothing else is then known.
+    passed_a_cap: bool = False  # on time or memory, which is that error
 
 
 SymbolTable = dict[str, Symbols]  # by the source's path in its submission
@@ -36,7 +37,7 @@ def symbols_of(recipe: Recipe, dtype: str, pool: Pool) -> list[Symbols]:
         except Failure as failure:
             if failure.status == "unavailable":
                 raise
-            found.append(Symbols(error=f"does not compile: {failure.reason}"))  # it passed a cap
+            found.append(Symbols(error=f"does not compile: {failure.reason}", passed_a_cap=True))
     return found
 
 
@@ -54,10 +55,10 @@ class _Alone(C):
                     self._run(command, self.path, "-c", "-o", compiled)
             except Broken as error:
                 return Symbols(error=str(error).partition("\n")[0])
-            return _listed_by_nm(compiled)
+            return listed_by_nm(compiled)
 
 
-def _listed_by_nm(compiled: Path) -> Symbols:
+def listed_by_nm(compiled: Path) -> Symbols:
     try:
         listing = subprocess.check_output(["nm", "-P", "-g", compiled], text=True, errors="replace")
     except FileNotFoundError:

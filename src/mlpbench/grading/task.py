@@ -26,23 +26,20 @@ class Level(Section):
     speedup: PositiveFloat | None = None  # None: any speed will do
     points: NonNegativeFloat
 
-    def is_reached(self, gain: Estimate) -> bool:
-        return self.speedup is None or gain.low >= self.speedup
-
-    def is_missed(self, gain: Estimate) -> bool:
-        """Only if the submission is slower than the level, by the rule behind every other verdict."""
+    def is_near(self, gain: Estimate) -> bool:
+        """Neither faster nor slower than the level, by the rule behind every other verdict."""
         if self.speedup is None:
             return False
-        return gain.scaled(1 / self.speedup).verdict(MARGIN) == "slower"
+        return gain.scaled(1 / self.speedup).verdict(MARGIN) not in ("faster", "slower")
 
 
 @dataclass(frozen=True)
 class Standing:
     """Where a speed-up lies among the levels."""
 
-    level: Level | None  # the highest that is not missed
+    level: Level | None  # the highest that is reached
     next_level: Level | None
-    is_undecided: bool  # `level` is neither reached nor missed
+    near: Level | None  # one that another measurement might decide otherwise
 
 
 class Task(Section):
@@ -102,14 +99,18 @@ class Task(Section):
         return self.levels[-1].points
 
     def standing(self, gain: Estimate, is_projected: bool = False) -> Standing:
-        """The student has the benefit of any doubt, but a projected time earns no level for speed."""
+        """The measured value decides. A benefit of the doubt would give more points on a noisier machine.
+
+        A projected time earns no level for speed.
+        """
         within_reach = [level for level in self.levels if not (is_projected and level.speedup)]
-        granted = [level for level in within_reach if not level.is_missed(gain)]
-        above = self.levels[len(granted) :]
+        reached = [level for level in within_reach if gain.value >= (level.speedup or 0)]
+        above = self.levels[len(reached) :]
+        near = [level for level in within_reach if level.is_near(gain)]
         return Standing(
-            granted[-1] if granted else None,
+            reached[-1] if reached else None,
             above[0] if above else None,
-            bool(granted) and not granted[-1].is_reached(gain),
+            min(near, key=lambda level: abs((level.speedup or 0) - gain.value), default=None),
         )
 
 

@@ -36,6 +36,8 @@ LANGUAGES = {
     ".cxx": "c++",
     ".s": "assembler",
     ".S": "assembler-with-cpp",
+    ".i": "cpp-output",
+    ".ii": "c++-cpp-output",
 }
 
 ONLY_FOR_C = "-Werror=implicit-function-declaration"
@@ -246,7 +248,7 @@ def _suited(command: list[str], language: str) -> list[str]:
     """Without the flags that are for another language. A folder may mix C, C++ and assembly."""
     if language == "assembler":
         return [*command, "-Wno-unused-command-line-argument"]
-    is_cpp = language == "c++"
+    is_cpp = language.startswith("c++")
     return [
         word
         for word in command
