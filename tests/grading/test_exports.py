@@ -151,6 +151,74 @@ def test_a_later_upload_to_canvas_replaces_an_earlier():
         assert outcome(opened.students[0]).sources.files == {"net.c": f"{NET}// later".encode()}
 
 
+@pytest.mark.parametrize(
+    ("names", "students"),
+    [
+        (["lab_1_830_70_net.c", "lab_2_831_71_net.c"], ["lab_1 830", "lab_2 831"]),
+        (["lab_12_LATE_830_70_net.c", "lab_13_831_71_2_net.c"], ["lab_12 830", "lab_13 831"]),
+        (["studenta_830_7000_2026_net.c", "studentb_831_7001_net.c"], ["studenta 830", "studentb 831"]),
+        (["studenta_8300_70000_123456_net.c"], ["studenta 8300"]),
+        (["studenta_11_7000_01_net.c"], ["studenta 11"]),
+    ],
+)
+def test_a_number_in_a_canvas_name_is_told_from_the_ids(names, students):
+    assert [f"{name} {number}" for name, number, _ in rows(written(dict.fromkeys(names, NET)))] == students
+
+
+def test_the_uuid_that_canvas_adds_is_taken_off():
+    uuid = "0a1b2c3d-1111-4222-8333-444455556666"
+    export = {
+        f"studenta_11_500_net-{uuid}.c": f'#include "tile-2.h"\n{NET}',
+        f"studenta_11_501_tile-2-{uuid}.h": "",
+    }
+    assert list(rows(written(export)).values()) == [["net.c", "tile-2.h"]]
+
+
+def test_blackboard(exported):
+    export = {
+        ".NET_2_a_one_attempt_2026-01-09-08-00-00_old.c": NET,
+        ".NET_2_a_one_attempt_2026-01-09-08-00-00_kernels.c": HELPER,
+        ".NET_2_a_one_attempt_2026-01-10-07-00-00.txt": "Name: Student A (a_one)\r\nAssignment: .NET_2\r\n",
+        ".NET_2_a_one_attempt_2026-01-10-07-00-00_my_net.c": NET,
+        ".NET_2_b_one_attempt_2026-01-09-08-00-00_work.zip": zipped({"net.c": NET}),
+        ".NET_2_33_attempt_2026-01-09-08-00-00.txt": "Name: Student C (33)\n",
+    }
+    assert rows(exported(export)) == {
+        ("a_one", "a_one", None): ["my_net.c"],
+        ("b_one", "b_one", None): ["work/net.c"],
+        ("33", "33", None): "no file was handed in",
+    }
+
+
+def test_blackboards_receipt_tells_the_username_from_the_title():
+    export = {"Lab_a_one_attempt_2026-01-10-07-00-00.txt": "Name: Student (Al) A (a_one)\n"}
+    assert list(rows(written(export))) == [("a_one", "a_one", None)]
+
+
+def test_a_moodle_name_may_start_with_a_dot(exported):
+    export = {
+        ". A_1_assignsubmission_file/net.c": NET,
+        ". A_1_assignsubmission_file/.hidden.c": NET,
+        "._. A_1_assignsubmission_file": "left by macOS",
+        ".B_2_assignsubmission_file_net.c": NET,
+    }
+    assert rows(exported(export)) == {(". A", "1", None): ["net.c"], (".B", "2", None): ["net.c"]}
+
+
+@pytest.mark.parametrize(
+    "teams",
+    [
+        {"Red-Student A": "Red", "Red-Student B-C": "Red", "Blue-Student D": ""},
+        {"Lab-1-Student A": "Lab-1", "Lab-1-Student B": "Lab-1", "Lab-2-Student C": "", "Lab-3-D": ""},
+        {"Student-A One": "", "Student-A Two": "", "Student B": ""},
+    ],
+)
+def test_the_members_of_a_group_in_an_older_moodle_are_one_team(teams):
+    export = {f"{name}_{number}_assignsubmission_file_/net.c": NET for number, name in enumerate(teams)}
+    with exports.opened(written(export), Path("out"), False) as opened:
+        assert {student.name: student.team for student in opened.students} == teams
+
+
 def test_gradescope(exported):
     metadata = """---
 submission_7:

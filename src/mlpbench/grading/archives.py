@@ -154,7 +154,9 @@ class Unpacking:
 
 
 def _is_visible(name: str) -> bool:
-    return not name.startswith(".") and name not in LEFT_BY_TOOLS
+    # A student's name may start with a dot, and so may an assignment's title.
+    is_exported = bool(re.match(r"(?!\._).*_(assignsubmission_|attempt_\d{4}-)", name))
+    return is_exported or not (name.startswith(".") or name in LEFT_BY_TOOLS)
 
 
 def _too_large(name: str, most_bytes: int) -> Refused:

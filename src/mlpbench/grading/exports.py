@@ -1,9 +1,10 @@
 """Finds the students in what a course system exports."""
 
+import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
@@ -15,9 +16,9 @@ from mlpbench.grading.archives import Entry
 from mlpbench.grading.submission import Submission, is_source, looks_like_an_implementation, with_neighbours
 from mlpbench.toolchains.languages import MANIFEST
 
-MOST_STUDENTS = 5000
-MOST_TAR_BYTES = 2 << 30
-# A folder each, or else flat files with the original name at the end. A group has no id.
+MOST_STUDENTS, MOST_GROUPS = 5000, 1000
+MOST_TAR_BYTES, MOST_RECEIPT_BYTES = 2 << 30, 1 << 20
+# A folder each, or else flat files with the original name at the end. A group has its own id, or none.
 MOODLE = re.compile(r"(?P<name>.+?)(_(?P<id>\d+))?_assignsubmission_[a-z]+_?(?P<original>.*)", re.IGNORECASE)
 # Anonymous grading drops the name. What was typed into the form has no file id.
 CANVAS = re.compile(
@@ -25,6 +26,11 @@ CANVAS = re.compile(
     r"((?P<upload>\d+)_(?P<original>.+)|(?P<typed>(text|link)\.html))",
     re.IGNORECASE,
 )
+# A group's name may end in a number, which then stands where a student's id would.
+CANVAS_GROUP = re.compile(r"(?P<name>.+?_\d+)_(?P<late>)(?P<id>\d+)_(?P<upload>[1-9]\d*)_(?P<original>.+)")
+# `owner` is the assignment's title, then the username. Each attempt has a receipt, with no original name.
+BLACKBOARD = re.compile(r"(?P<owner>.+?_.+?)_attempt_(?P<time>\d{4}(-\d\d){5})(_(?P<original>.+)|\.txt)")
+SYSTEMS = {"Moodle": MOODLE, "Blackboard": BLACKBOARD, "Canvas": CANVAS}  # the loosest pattern comes last
 GRADESCOPE = "submission_metadata.yml"
 # Beside the students' folders, these are the teacher's or the course system's.
 CLASS_FILES = re.compile(
@@ -41,12 +47,12 @@ class Student:
     is_late: bool | None = None  # None where the export does not say
     team: str = ""  # shared by those who handed in one submission together
     entries: list[Entry] = field(default_factory=list)
-    from_canvas: bool = False
+    system: str = ""  # the course system that `id` is from
     main: PurePosixPath | None = None  # the file that was named, if one was
 
     def submission(self, languages: Iterable[str]) -> Submission:
         """It is read afresh each time, since a whole class's files may not fit in memory."""
-        return Submission(self.entries, languages, self.from_canvas, self.main)
+        return Submission(self.entries, languages, self.system == "Canvas", self.main)
 
 
 @dataclass(frozen=True)
@@ -95,10 +101,15 @@ def _understood(name: str, entries: list[Entry]) -> Export:
     if not any(map(_system_of, items)) and _is_one_project(items):
         return _one(name, entries)
 
-    students: dict[tuple[str, str], Student] = {}
+    system = next(filter(None, map(_system_of, items)), None)
+    students = {("id", owner): student for owner, student in _of_blackboard(items).items()}
+    on_canvas = _canvas_parts([item for item in items if _system_of(item) == "Canvas"])
     passed_over = []
     for item, inside in items.items():
-        if not (found := _student_of(item, inside)):
+        if _system_of(item) == "Blackboard":
+            continue
+        found = _of_canvas(on_canvas[item], inside) if item in on_canvas else _student_of(item, inside)
+        if not found:
             passed_over.append(item)
         elif known := students.get(key := ("id", found.id) if found.id else ("name", found.name)):
             known.entries += found.entries
@@ -108,7 +119,8 @@ def _understood(name: str, entries: list[Entry]) -> Export:
     for item in [item for item in passed_over if ("name", archives.without_suffix(item)) in students]:
         students["name", archives.without_suffix(item)].entries += items[item]  # such as a header
         passed_over.remove(item)
-    kind = next(filter(None, map(_system_of, items)), "a folder or a file for each student")
+    _find_moodle_teams([student for student in students.values() if student.system == "Moodle"])
+    kind = f"{system}'s export" if system else "a folder or a file for each student"
     return Export(kind, list(students.values()), passed_over=tuple(passed_over))
 
 
@@ -132,9 +144,7 @@ def _contents(item: list[Entry]) -> list[Entry]:
 
 
 def _system_of(item: str) -> str | None:
-    if MOODLE.fullmatch(item):
-        return "Moodle's export"
-    return "Canvas's export" if CANVAS.fullmatch(item) else None
+    return next((system for system, pattern in SYSTEMS.items() if pattern.fullmatch(item)), None)
 
 
 def _inside_wrapper(name: str, item: str, inside: list[Entry]) -> list[Entry] | None:
@@ -167,18 +177,74 @@ def _student_of(item: str, inside: list[Entry]) -> Student | None:
     if moodle := MOODLE.fullmatch(item):
         if moodle["original"] and _is_file(inside):
             contents = [inside[0].at(moodle["original"])]
-        return Student(moodle["name"], moodle["id"] or "", entries=contents)
-    if canvas := CANVAS.fullmatch(item):
-        original, upload = PurePosixPath(canvas["original"] or canvas["typed"]), int(canvas["upload"] or 0)
-        entries = [
-            replace(entry, path=original if _is_file(inside) else original / entry.path, upload=upload)
-            for entry in contents
-        ]
-        name = canvas["name"] or canvas["id"]
-        return Student(name, canvas["id"], is_late=bool(canvas["late"]), entries=entries, from_canvas=True)
+        return Student(moodle["name"], moodle["id"] or "", entries=contents, system="Moodle")
     if not _is_file(inside):
         return None if item in ("/", "..") else Student(item, entries=contents)
     return None if CLASS_FILES.fullmatch(item) else Student(archives.without_suffix(item), entries=contents)
+
+
+def _find_moodle_teams(students: list[Student]) -> None:
+    """An older Moodle gives each member of a group a copy, under "Group-Member". Both may hold hyphens."""
+    names = [student.name.split("-") for student in students]
+    if not (shortest := min(map(len, names), default=1) - 1):
+        return
+    starts = [["-".join(parts[:end]) for end in range(shortest, len(parts))] for parts in names]
+    counts = Counter(start for each in starts for start in each)
+    for student, each in zip(students, starts, strict=True):
+        student.team = max((start for start in each if counts[start] > 1), key=len, default="")
+
+
+def _canvas_parts(items: list[str]) -> dict[str, re.Match[str]]:
+    """In a_1_22_333_net.c, either the 1 ends a group's name, or the 333 starts the file's."""
+    parts = {item: found for item in items if (found := CANVAS.fullmatch(item))}
+    groups = {
+        item: group
+        for item, found in parts.items()
+        if (group := CANVAS_GROUP.fullmatch(item)) and group["name"] == f"{found['name']}_{found['id']}"
+    }
+    known = [int(found["upload"]) for item, found in parts.items() if found["upload"] and item not in groups]
+    for item, group in groups.items():
+        if known:  # the files of one assignment have ids that lie close together
+            own, other = (min(abs(int(each["upload"]) - n) for n in known) for each in (parts[item], group))
+            is_group = other < own
+        else:
+            is_group = int(parts[item]["id"]) < min(MOST_GROUPS, int(group["id"]), int(group["upload"]))
+        if is_group:
+            parts[item] = group
+    return parts
+
+
+def _of_canvas(parts: re.Match[str], inside: list[Entry]) -> Student:
+    original, upload = PurePosixPath(parts["original"] or parts["typed"]), int(parts["upload"] or 0)
+    entries = [
+        replace(entry, path=original if _is_file(inside) else original / entry.path, upload=upload)
+        for entry in _contents(inside)
+    ]
+    name = parts["name"] or parts["id"]
+    return Student(name, parts["id"], is_late=bool(parts["late"]), entries=entries, system="Canvas")
+
+
+def _of_blackboard(items: dict[str, list[Entry]]) -> dict[str, Student]:
+    """Each with the latest attempt alone. Only a receipt says for certain where the username starts."""
+    files = [found for item in items if (found := BLACKBOARD.fullmatch(item))]
+    latest = {file["owner"]: file["time"] for file in sorted(files, key=lambda file: file["time"])}
+    title = os.path.commonprefix(list(latest)).rpartition("_")[0]  # noqa: RUF071 (these are no paths)
+    students: dict[str, Student] = {}
+    for file in (file for file in files if file["time"] == latest[file["owner"]]):
+        owner, original, inside = file["owner"], file["original"], items[file.string]
+        username = owner.removeprefix(f"{title}_") if title else owner.rpartition("_")[2]
+        student = students.setdefault(owner, Student(username, username, system="Blackboard"))
+        if original:
+            student.entries += [
+                entry.at(original if _is_file(inside) else original / entry.path)
+                for entry in _contents(inside)
+            ]
+        elif inside[0].read and inside[0].size < MOST_RECEIPT_BYTES:
+            with suppress(Failure):
+                named = re.match(r".*\((.+)\)", inside[0].read().decode(errors="replace"))  # Name: A (a1)
+                if named and owner.endswith(f"_{named[1]}"):
+                    student.name = student.id = named[1]
+    return students
 
 
 def _of_gradescope(items: dict[str, list[Entry]]) -> Export:

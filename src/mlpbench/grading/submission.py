@@ -24,6 +24,8 @@ MOST_NAMED = 6
 OUR_HEADERS = {header.name: header for header in HEADERS}
 SAME_MOMENT = 2  # seconds. A zip's times are no finer, and a fresh copy gives all files nearly the same.
 SOUNDS_OLD = re.compile(r"(?<![a-z])(old|backup|bak|orig|original)(?![a-z])", re.IGNORECASE)
+# Canvas turns a second net.c into net-1.c. After several more, it adds a UUID in place of the number.
+CANVAS_SUFFIX = re.compile(r"^([^/]+?)-(?:\d+|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})((?:\.\w+)+)$")
 # Headers must be put in place before any compiler can be asked, and a name too many does no harm.
 INCLUDE = re.compile(r'(?m)^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)|\.(?:include|incbin)\s*\\?"([^"\\\n]+)')
 # As the other languages' `entry_pattern`. It tells a class from one project, and never chooses a file.
@@ -199,11 +201,11 @@ def _latest_first(files: list[File]) -> list[File]:
 
 
 def _with_original_names(files: list[File]) -> list[File]:
-    """Canvas turns a second net.c into net-1.c. If a source mentions the longer name, it was always that."""
+    """Without what Canvas has added. If a source mentions the longer name, it was always that."""
     texts = [file.text for file in files if is_source(file.entry) or file.path.name == languages.MANIFEST]
     restored: dict[PurePosixPath, File] = {}
     for file in _latest_first(files):
-        original = PurePosixPath(re.sub(r"^([^/]+)-\d+(\.\w+)$", r"\1\2", str(file.path)))
+        original = PurePosixPath(CANVAS_SUFFIX.sub(r"\1\2", str(file.path)))
         if original in restored or any(f'"{file.path.name}"' in text for text in texts):
             original = file.path
         restored.setdefault(original, File(replace(file.entry, path=original)))
