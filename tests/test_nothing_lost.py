@@ -17,7 +17,7 @@ COMMANDS = {
     "report": ["report", STORED / "run-v2"],
     "explain": ["explain", "numpy", "--workload", "xor"],
     "inspect": ["inspect", MODEL],
-    "export": ["export", MODEL, "--format", "raw"],
+    "export": ["export", MODEL, "--format", "c"],
     "train": ["train", "xor"],
     "grade": ["grade", "task.toml", "net.c", "--no-sandbox"],
 }

@@ -5,7 +5,6 @@ import os
 import pickle
 import shutil
 import socket
-import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +14,7 @@ import psutil
 import pytest
 
 from mlpbench.errors import Failure
+from mlpbench.toolchains.tools import version_of
 from mlpbench.grading.gradebook import Gradebook
 from mlpbench.workers import plain
 from mlpbench.workers import sandbox as walls
@@ -142,18 +142,18 @@ def worker_inside(megabytes=4096, programs=()):
         yield worker
 
 
-def status_of(worker, line):
-    """Of a shell command. It comes with what the command printed."""
-    return tuple(worker.call(subprocess.getstatusoutput, line))
+def said_by(worker, line):
+    """The last line that a shell command prints. A sandbox only answers for a function with declared types."""
+    return worker.call(version_of, "sh", "-c", f"({line}) 2>&1 | tail -1")
 
 
 def test_a_bubblewrap_that_cannot_set_sizes_works_and_files_are_still_capped(sandbox, monkeypatch):
     script = f"""case "$*" in --help) exit;; *--size*) exit 1;; esac; exec {shutil.which("bwrap")} "$@" """
     first_on_path("bwrap", script, monkeypatch)
     with worker_inside() as worker:
-        assert status_of(worker, "fallocate -l 60M /dev/shm/a")[0] == 0
+        assert said_by(worker, "fallocate -l 60M /dev/shm/a; echo $?") == "0"
         with pytest.raises(Failure, match="more files than its sandbox has room for"):
-            status_of(worker, "fallocate -l 10M /dev/shm/b")
+            said_by(worker, "fallocate -l 10M /dev/shm/b")
 
 
 def test_the_kernel_refuses_a_burst_of_memory(sandbox):
@@ -161,8 +161,8 @@ def test_the_kernel_refuses_a_burst_of_memory(sandbox):
     too_much = psutil.virtual_memory().total // 64 + (2 << 30)
     ask = f"{sys.executable} -c 'import mmap; mmap.mmap(-1, %d, mmap.MAP_PRIVATE)'"
     with worker_inside(megabytes=500) as worker:
-        assert status_of(worker, ask % (400 << 20)) == (0, "")
-        assert "Cannot allocate memory" in status_of(worker, f"ulimit -d unlimited; {ask % too_much}")[1]
+        assert said_by(worker, f"{ask % (400 << 20)}; echo $?") == "0"
+        assert "Cannot allocate memory" in said_by(worker, f"ulimit -d unlimited; {ask % too_much}")
 
 
 @needs("cc")
@@ -177,8 +177,8 @@ def test_a_compiler_finds_its_libraries_and_nothing_beside_them(folder, sandbox,
     monkeypatch.setenv("LD_LIBRARY_PATH", f"{libraries}:")
     compiler = str(Path("tools/bin/compiler").absolute())
     with worker_inside(programs=(compiler,)) as worker:
-        assert status_of(worker, compiler) == (7, "")
-        assert status_of(worker, f"test -e {secret}")[0] == 1
+        assert said_by(worker, f"{compiler}; echo $?") == "7"
+        assert said_by(worker, f"test -e {secret}; echo $?") == "1"
 
 
 def count() -> int: ...

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from mlpbench.grading.graders import Graders
     from mlpbench.grading.loaded_task import LoadedTask
     from mlpbench.grading.marking import Mark
+    from mlpbench.grading.roster import Roster
 
 commands = typer.Typer()
 MOST_ROWS = 40  # in the terminal
@@ -38,6 +39,15 @@ def grade(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="For the marks. Default: under results/graded/.")
     ] = None,
+    roster_file: Annotated[
+        Path | None,
+        typer.Option(
+            "--roster", metavar="FILE.csv", help="The course system's sheet, to fill in as upload.csv."
+        ),
+    ] = None,
+    column: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The roster's column for the marks, if it has several.")
+    ] = None,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Spread the students over this Dask cluster.")
     ] = None,
@@ -54,11 +64,16 @@ def grade(
     from mlpbench.grading.gradebook import Gradebook
     from mlpbench.grading.loaded_task import load_task
     from mlpbench.grading.marking import marks_of
+    from mlpbench.grading.roster import Roster
+    from mlpbench.grading.sheets import Sheet
     from mlpbench.reports.units import counted
     from mlpbench.runs.folder import RESULTS, alone_in
     from mlpbench.workloads import catalogue
 
+    if column and not roster_file:
+        raise InputError("--column needs --roster")
     loaded = load_task(task)
+    sheet = Sheet(roster_file, column, loaded.task.title) if roster_file else None
     is_own = single or (submissions.is_file() and not submissions.name.lower().endswith(archives.SUFFIXES))
     out = out or RESULTS / "graded" / file_stem(
         f"{task.stem}-{submissions.resolve().name}" if is_own else task.stem
@@ -66,10 +81,12 @@ def grade(
     with exports.opened(submissions, out, single) as export:
         if not no_sandbox and not scheduler:
             _require_sandbox()
-        private = tuple(path.resolve() for path in (submissions, out))
+        private = tuple(path.resolve() for path in (submissions, out, roster_file) if path)
         loaded = replace(loaded, is_sandboxed=not no_sandbox, private=private)
         if not is_own:
             say(f"Read {submissions} as {export.kind}: {counted(len(export.students), 'student')}.")
+        roster = Roster(sheet, export) if sheet else None
+        students = roster.students if roster else export.students
         for reading in catalogue.readings([loaded.work.workload]):
             say(reading)
         if export.passed_over:
@@ -81,8 +98,9 @@ def grade(
                     _graders(loaded, scheduler) as graders,
                     progress_bar(quiet_when_piped=export.is_single) as progress,
                 ):
-                    marks = marks_of(export.students, loaded, graders, book, progress)
+                    marks = marks_of(students, loaded, graders, book, progress)
                 kept = outputs.write_all(book, marks, loaded, graders.machine)
+                kept_upload = book.write_upload(roster.upload(marks)) if roster else None
         except KeyboardInterrupt:
             complain("Stopped. The finished students are kept, and the same command does the rest.")
             raise typer.Exit(INTERRUPTED) from None
@@ -93,6 +111,7 @@ def grade(
         _show_class(marks, out)
     if kept:
         say(f"The earlier marks had been edited, or had other students. They are kept as {kept}.")
+    _show_upload(roster, loaded, out, kept_upload)
     statuses = {mark.grade.status for mark in marks}
     if statuses & set(FAULTS):
         raise typer.Exit(1)
@@ -117,6 +136,24 @@ def _graders(loaded: "LoadedTask", scheduler: str | None) -> AbstractContextMana
     except ModuleNotFoundError:
         raise InputError("--scheduler needs mlpbench's extra for Dask: pip install '.[cluster]'") from None
     return ClusterGraders(scheduler, loaded, complain)
+
+
+def _show_upload(roster: "Roster | None", loaded: "LoadedTask", out: Path, kept: Path | None) -> None:
+    from mlpbench.grading.gradebook import UPLOAD
+
+    if not roster:
+        if (out / UPLOAD).exists():
+            complain(f"{out / UPLOAD} is from an earlier grading. To write it again, add --roster.")
+        return
+    say(
+        f'To upload to {roster.sheet.form.system}: {out / UPLOAD}, with the marks in "{roster.sheet.heading}"'
+    )
+    if kept:
+        say(f"The earlier one is kept as {kept}.")
+    if roster.absent:
+        say(f"Handed in nothing, and got 0: {'; '.join(row.name for row in roster.absent)}.")
+    for warning in roster.warnings(loaded.task.most_points):
+        complain(warning)
 
 
 def _show_one(mark: "Mark", out: Path) -> None:

@@ -17,8 +17,9 @@ from mlpbench.toml_file import first_problem
 
 STATE, GRADES, MARKS = "class.json", "grades", "marks.csv"
 SYMBOLS = f"{GRADES}/symbols"
+UPLOAD = "upload.csv"
 PAGES = ("feedback", "leaderboard.html", "leaderboard-pseudonyms.html")
-OUTPUTS = (MARKS, GRADES, *PAGES, "gradescope", "results.json")
+OUTPUTS = (MARKS, UPLOAD, GRADES, *PAGES, "gradescope", "results.json")
 # What to do about a damaged file
 MEND_STATE = (
     "Restore it from a backup, or replace all of its text with {}. "
@@ -88,10 +89,16 @@ class Gradebook:
         file, kept = self.folder / MARKS, None
         is_edited = file.exists() and _hash(file.read_bytes()) != self.state.marks_hash
         if is_edited or (file.exists() and set(self.state.marked) - set(students)):
-            places = (self.folder / f"marks-earlier-{number}.csv" for number in count(1))
-            kept = file.rename(next(place for place in places if not place.exists()))
+            kept = _set_aside(file)
         self.state.marked, self.state.marks_hash = students, _hash(content)
         self.save()
+        write_atomically(file, content)
+        return kept
+
+    def write_upload(self, content: bytes) -> Path | None:
+        """Returns where the earlier one went, if it differs. It may have been edited, or uploaded."""
+        file = self.folder / UPLOAD
+        kept = _set_aside(file) if file.exists() and file.read_bytes() != content else None
         write_atomically(file, content)
         return kept
 
@@ -106,6 +113,11 @@ class Gradebook:
             self.save()
         file.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(file, content.model_dump_json().encode())
+
+
+def _set_aside(file: Path) -> Path:
+    places = (file.with_stem(f"{file.stem}-earlier-{number}") for number in count(1))
+    return file.rename(next(place for place in places if not place.exists()))
 
 
 def _hash(content: bytes) -> str:

@@ -1,0 +1,152 @@
+"""Reads the sheet of marks that a course system exports, and writes it back with one column filled in."""
+
+import codecs
+import csv
+import io
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlpbench.errors import InputError
+
+
+@dataclass(frozen=True)
+class Form:
+    """The headings of a course system's sheet, in lower case."""
+
+    system: str
+    key: str  # of the column by which it knows a student
+    names: tuple[str, ...]
+    marks: str  # a pattern for those of the columns that take marks
+
+
+FORMS = (
+    Form("Moodle", "identifier", ("full name", "first name", "last name", "surname"), r"(?P<title>grade)"),
+    Form("Canvas", "id", ("student", "firstname", "lastname"), r"(?P<title>.*) \(\d+\)"),
+    # A column that Blackboard calculates has "up to" before its points.
+    Form(
+        "Blackboard",
+        "username",
+        ("first name", "last name"),
+        r"(?P<title>.*?) *(\[total pts: (?P<most>[\d.,]+)[^\]]*\] *|(?<![\] ]) *)\|\d+",
+    ),
+)
+OTHER_IDS = ("sis user id", "sis login id", "id number", "student id", "username", "email address", "email")
+
+
+@dataclass(frozen=True)
+class Row:
+    """One student of the course."""
+
+    place: int  # among the sheet's lines
+    id: str
+    name: str
+    other_ids: frozenset[str]  # in lower case
+    group: str
+    is_marked: bool  # its cell holds something already: a mark, "EX" or "Needs Grading"
+    has_submitted: bool  # as far as the sheet says
+
+
+class Sheet:
+    """`column` names the one for the marks. Without it, that is the only one, or the one called `title`."""
+
+    def __init__(self, path: Path, column: str | None, title: str) -> None:
+        self.path, self.content = path, path.read_bytes()
+        self.form, self.lines = self._parsed()
+        self.headings = [cell.strip().lower() for cell in self.lines[0]]
+        self.column = self._column(column, title)
+        self.heading = self.lines[0][self.column].strip()
+        self.rows = [row for place in range(1, len(self.lines)) if (row := self._row(place))]
+
+    @property
+    def most_points(self) -> float | None:
+        """Of the column, if the sheet says."""
+        in_heading = re.fullmatch(self.form.marks, self.headings[self.column])
+        stated = [in_heading.groupdict().get("most")] if in_heading else []
+        stated += [line[self.column] for line in self.lines if line[0].strip().lower() == "points possible"]
+        stated += self._cells(len(self.lines) - 1, "maximum grade")
+        numbers = [text.strip().replace(",", ".") for text in stated if text]
+        return next((float(text) for text in numbers if re.fullmatch(r"\d+(\.\d\d?)?", text)), None)
+
+    def filled(self, points: dict[Row, float]) -> bytes:
+        """With commas, which all three systems take, whatever a spreadsheet has made of them."""
+        lines = [list(line) for line in self.lines]
+        for row, mark in points.items():
+            lines[row.place][self.column] = f"{mark:g}"
+        # Students write these, and a spreadsheet would run a formula. No system imports them.
+        typed = [n for n, heading in enumerate(self.headings) if heading in (*self.form.names, "online text")]
+        for line in lines:
+            for place in typed:
+                line[place] = re.sub(r"^(?=\s*[-=+@].)", "'", line[place], flags=re.DOTALL)
+        text = io.StringIO()
+        is_all_quoted = self.form.system == "Blackboard"
+        csv.writer(text, quoting=csv.QUOTE_ALL if is_all_quoted else csv.QUOTE_MINIMAL).writerows(lines)
+        return text.getvalue().encode("utf-8-sig" if self.content.startswith(codecs.BOM_UTF8) else "utf-8")
+
+    def _parsed(self) -> tuple[Form, list[list[str]]]:
+        """From the headings on, and without empty lines."""
+        try:
+            text = self.content.decode("utf-8-sig")
+            for separator in ",;\t":
+                read = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
+                lines = [line for line in read if "".join(line).strip()]
+                for start, line in enumerate(lines):
+                    if form := _form_of({cell.strip().lower() for cell in line}):
+                        return form, [self._as_wide_as(line, each) for each in lines[start:]]
+        except UnicodeDecodeError:
+            raise InputError(
+                f'{self.path} is not UTF-8 text. Download it with commas, or save it as "CSV UTF-8".'
+            ) from None
+        except csv.Error as error:
+            raise InputError(f"{self.path} is not a CSV file: {error}") from None
+        raise InputError(
+            f"{self.path} has neither the headings of Canvas's gradebook (Student, ID), nor those of "
+            "Moodle's grading worksheet (Identifier, Grade), nor Blackboard's (Username). "
+            "Download it again as CSV, with the course system set to English."
+        )
+
+    def _as_wide_as(self, headings: list[str], line: list[str]) -> list[str]:
+        if "".join(line[len(headings) :]).strip():
+            raise InputError(f"{self.path}: the row of {line[0]!r} has more cells than there are headings")
+        return (line + [""] * len(headings))[: len(headings)]
+
+    def _column(self, asked: str | None, title: str) -> int:
+        titles = {
+            place: found["title"]
+            for place, heading in enumerate(self.headings)
+            if (found := re.fullmatch(self.form.marks, heading))
+        }
+        wanted = (asked or title).strip().lower()
+        named = [place for place in titles if wanted in (titles[place], self.headings[place])]
+        if len(chosen := named if asked or named else list(titles)) == 1:
+            return chosen[0]
+        if not titles:
+            raise InputError(f"{self.path} has no assignment's column. Make one, and download it again.")
+        choices = "".join(f"\n  {self.lines[0][place]}" for place in titles)
+        raise InputError(f"say with --column which one of {self.path} is for these marks:{choices}")
+
+    def _cells(self, place: int, *headings: str) -> list[str]:
+        cells = dict(zip(self.headings, self.lines[place], strict=True))
+        return [cell for heading in headings if (cell := cells.get(heading, "").strip())]
+
+    def _row(self, place: int) -> Row | None:
+        """None for a line that is no student's, such as Canvas's "Points Possible"."""
+        if not (key := "".join(self._cells(place, self.form.key))):
+            return None
+        return Row(
+            place,
+            re.sub(r"^\D+", "", key) if self.form.system == "Moodle" else key,  # "Participant 123"
+            " ".join(self._cells(place, *self.form.names)) or key,
+            frozenset(cell.lower() for cell in self._cells(place, *OTHER_IDS)),
+            "".join(self._cells(place, "group")),
+            bool(self.lines[place][self.column].strip()),
+            "".join(self._cells(place, "status")).lower().startswith("submitted"),
+        )
+
+
+def _form_of(headings: set[str]) -> Form | None:
+    if {"identifier", "grade"} <= headings:
+        return FORMS[0]
+    if "id" in headings and headings & {"student", "lastname"}:
+        return FORMS[1]
+    return FORMS[2] if "username" in headings else None
