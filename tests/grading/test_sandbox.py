@@ -14,8 +14,8 @@ import psutil
 import pytest
 
 from mlpbench.errors import Failure
-from mlpbench.toolchains.tools import version_of
 from mlpbench.grading.gradebook import Gradebook
+from mlpbench.toolchains.tools import version_of
 from mlpbench.workers import plain
 from mlpbench.workers import sandbox as walls
 from mlpbench.workers.messages import Blocked, Raised, Request, Returned
@@ -143,7 +143,7 @@ def worker_inside(megabytes=4096, programs=()):
 
 
 def said_by(worker, line):
-    """The last line that a shell command prints. A sandbox only answers for a function with declared types."""
+    """The last line that a shell command prints. A sandbox answers only for a function with types."""
     return worker.call(version_of, "sh", "-c", f"({line}) 2>&1 | tail -1")
 
 
