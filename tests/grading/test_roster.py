@@ -99,6 +99,12 @@ def test_a_column_with_another_maximum_is_mentioned(system):
     assert "out of 10, and the task out of 20" in uploaded(*SYSTEMS[system][:2], most=20)[1]
 
 
+def test_a_mark_that_is_replaced_is_mentioned():
+    rows, warnings = uploaded(CANVAS.replace(",11,", ",11.0,"), ON_CANVAS, column="Quiz")
+    assert cells(rows, "Quiz (7)") == ["7.5", "4", "0", "0"]
+    assert "replaces the marks that the sheet has for: A, Student (4.50)." in warnings
+
+
 def test_a_fault_of_the_machine_leaves_the_cell_alone():
     assert cells(uploaded(CANVAS, ON_CANVAS, (None, 4))[0]) == ["", "4", "0", "EX"]
 

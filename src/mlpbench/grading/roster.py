@@ -28,7 +28,7 @@ class Roster:
         rest = [row for row in sheet.rows if row not in taken]
         # A zero needs the certainty that nothing was handed in.
         self.doubt = "only one submission was graded" if export.is_single else self._doubt()
-        self.absent = [row for row in rest if not (self.doubt or row.is_marked or row.has_submitted)]
+        self.absent = [row for row in rest if not (self.doubt or row.cell or row.has_submitted)]
         self.untouched = [row for row in rest if row not in self.absent]
         self.matched += [(Student(row.name, row.id), [row]) for row in self.absent]
         self.matched = [
@@ -48,6 +48,9 @@ class Roster:
     def warnings(self, most_points: float) -> Iterator[str]:
         if (most := self.sheet.most_points) and most != most_points:
             yield f"The column is out of {most:g}, and the task out of {most_points:g}. Nothing is scaled."
+        cells = [(row.name, row.cell) for _, rows in self.matched for row in rows]
+        if marked := [f"{name} ({cell})" for name, cell in cells if re.fullmatch(r"[\d.,]+|EX", cell)]:
+            yield f"The upload replaces the marks that the sheet has for: {'; '.join(marked)}."
         if self.unmatched:
             names = "; ".join(map(_named, self.unmatched))
             yield f"Without a row of their own in the sheet, so not in the upload: {names}."

@@ -43,7 +43,7 @@ class Row:
     name: str
     other_ids: frozenset[str]  # in lower case
     group: str
-    is_marked: bool  # its cell holds something already: a mark, "EX" or "Needs Grading"
+    cell: str  # what the column holds already: nothing, a mark, or a word such as "EX" or "Needs Grading"
     has_submitted: bool  # as far as the sheet says
 
 
@@ -63,8 +63,8 @@ class Sheet:
         """Of the column, if the sheet says."""
         in_heading = re.fullmatch(self.form.marks, self.headings[self.column])
         stated = [in_heading.groupdict().get("most")] if in_heading else []
-        stated += [line[self.column] for line in self.lines if line[0].strip().lower() == "points possible"]
-        stated += self._cells(len(self.lines) - 1, "maximum grade")
+        stated += [line[self.column] for line in self.lines if "points possible" in "".join(line).lower()]
+        stated += [cell for row in self.rows for cell in self._cells(row.place, "maximum grade")]
         numbers = [text.strip().replace(",", ".") for text in stated if text]
         return next((float(text) for text in numbers if re.fullmatch(r"\d+(\.\d\d?)?", text)), None)
 
@@ -131,15 +131,18 @@ class Sheet:
 
     def _row(self, place: int) -> Row | None:
         """None for a line that is no student's, such as Canvas's "Points Possible"."""
-        if not (key := "".join(self._cells(place, self.form.key))):
+        key = "".join(self._cells(place, self.form.key))
+        # Moodle writes "Participant 123", and a program may have made 123.0 of Canvas's 123.
+        number = re.search(r"\d+", key)
+        if not (own_id := key if self.form.system == "Blackboard" else number and number[0]):
             return None
         return Row(
             place,
-            re.sub(r"^\D+", "", key) if self.form.system == "Moodle" else key,  # "Participant 123"
+            own_id,
             " ".join(self._cells(place, *self.form.names)) or key,
             frozenset(cell.lower() for cell in self._cells(place, *OTHER_IDS)),
             "".join(self._cells(place, "group")),
-            bool(self.lines[place][self.column].strip()),
+            self.lines[place][self.column].strip(),
             "".join(self._cells(place, "status")).lower().startswith("submitted"),
         )
 
