@@ -65,8 +65,8 @@ def test_a_class_in_the_sandbox(sandbox):
     starter("class/untouched/net.c", "#include <string.h>", "#include <string.h> // by Student A")
     starter(
         "class/renamed/mine.c",
-        "largest",
-        "highest",
+        "void mlp_destroy(mlp *net) { free(net); }",
+        "void mlp_destroy(mlp *mine) { free(mine); }",
         "#include <string.h>",
         '#include <string.h>\n#pragma GCC optimize("O0")',
     )
