@@ -57,19 +57,36 @@ def grade(
     single: Annotated[
         bool, typer.Option("--single", help="The folder or archive is one student's submission.")
     ] = False,
+    again: Annotated[
+        list[str] | None,
+        typer.Option(metavar="STUDENT", help="Measure this student afresh: a name or an id."),
+    ] = None,
+    set_mark: Annotated[
+        list[str] | None,
+        typer.Option(metavar="STUDENT=POINTS", help="Set a mark by hand. It holds in later gradings too."),
+    ] = None,
+    comment: Annotated[
+        str, typer.Option(metavar="TEXT", help="Why, for --set-mark. The student sees it.")
+    ] = "",
+    unset_mark: Annotated[
+        list[str] | None, typer.Option(metavar="STUDENT", help="Take back a mark that was set by hand.")
+    ] = None,
 ) -> None:
     """Turn a class's submissions, or your own file, into marks and feedback."""
     from mlpbench.files import file_stem
-    from mlpbench.grading import archives, exports, outputs
+    from mlpbench.grading import archives, exports, outputs, review
     from mlpbench.grading.gradebook import Gradebook
     from mlpbench.grading.loaded_task import load_task
-    from mlpbench.grading.marking import marks_of
+    from mlpbench.grading.marking import Requests, marks_of
     from mlpbench.grading.roster import Roster
     from mlpbench.grading.sheets import Sheet
     from mlpbench.reports.units import counted
     from mlpbench.runs.folder import RESULTS, alone_in
     from mlpbench.workloads import catalogue
 
+    if comment and not set_mark:
+        raise InputError("--comment goes with --set-mark")
+    requests = Requests(again or (), set_mark or (), comment, unset_mark or ())
     if column and not roster_file:
         raise InputError("--column needs --roster")
     loaded = load_task(task)
@@ -94,11 +111,12 @@ def grade(
         try:
             with alone_in(out):
                 book = Gradebook(out)
+                earlier = book.earlier_marks()
                 with (
                     _graders(loaded, scheduler) as graders,
                     progress_bar(quiet_when_piped=export.is_single) as progress,
                 ):
-                    marks = marks_of(students, loaded, graders, book, progress)
+                    marks = marks_of(students, loaded, graders, book, progress, requests)
                 kept = outputs.write_all(book, marks, loaded, graders.machine)
                 kept_upload = book.write_upload(roster.upload(marks)) if roster else None
         except KeyboardInterrupt:
@@ -109,6 +127,10 @@ def grade(
         _show_one(marks[0], out)
     else:
         _show_class(marks, out)
+    for line in review.changes(marks, earlier):
+        say(line)
+    for line in review.warnings(marks, book):
+        say(line, "yellow")
     if kept:
         say(f"The earlier marks had been edited, or had other students. They are kept as {kept}.")
     _show_upload(roster, loaded, out, kept_upload)
@@ -176,7 +198,11 @@ def _show_class(marks: list["Mark"], out: Path) -> None:
                 "" if mark.points is None else f"{mark.points:g}",
                 compared(mark.grade.timing.speedup) if mark.grade.timing else "",
                 textwrap.shorten(
-                    feedback.benefit_of_the_doubt(mark) or mark.grade.outcome, 160, placeholder=" ..."
+                    f"set by hand: {mark.by_hand.comment}"
+                    if mark.by_hand
+                    else feedback.nearness(mark) or mark.grade.outcome,
+                    160,
+                    placeholder=" ...",
                 ),
             ]
             for mark in marks
@@ -184,7 +210,7 @@ def _show_class(marks: list["Mark"], out: Path) -> None:
         say()
         show_table(["Student", "Points", "Against the baseline", "Outcome"], rows, ["Points"])
         say()
-    outcomes = Counter(mark.grade.outcome.partition(":")[0] for mark in marks)
+    outcomes = Counter(mark.grade.shown_status for mark in marks)
     say(", ".join(f"{outcome}: {count:,}" for outcome, count in outcomes.most_common()))
     if recalled := sum(bool(mark.files) and not mark.is_new for mark in marks):
         say(f"Graded before, and not measured again: {recalled:,}.")
