@@ -1,7 +1,10 @@
 """The folder that `grade` writes to, and what it remembers from one grading to the next."""
 
+import csv
 import hashlib
 import secrets
+from contextlib import suppress
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -9,15 +12,24 @@ from typing import Literal, TypeVar
 from pydantic import Field, ValidationError
 
 from mlpbench.errors import InputError
-from mlpbench.files import write_atomically
+from mlpbench.files import refuse_unwritable, write_atomically
 from mlpbench.grading.grade import Grade
 from mlpbench.grading.symbols import SymbolTable
+from mlpbench.grading.task import Level
 from mlpbench.record.schema import Part
 from mlpbench.toml_file import first_problem
 
 STATE, GRADES, MARKS = "class.json", "grades", "marks.csv"
 SYMBOLS = f"{GRADES}/symbols"
-OUTPUTS = (MARKS, GRADES, "feedback", "gradescope", "leaderboard.html", "results.json")
+UPLOAD = "upload.csv"
+PAGES = ("feedback", "leaderboard.html", "leaderboard-pseudonyms.html")
+OUTPUTS = (MARKS, UPLOAD, GRADES, *PAGES, "gradescope", "results.json")
+# What to do about a damaged file
+MEND_STATE = (
+    "Restore it from a backup, or replace all of its text with {}. "
+    "Then no one is measured again, but the pseudonyms are drawn anew."
+)
+MEND_GRADE = "Delete it, and that submission is measured again."
 COLOURS = (
     "Amber Azure Coral Crimson Golden Indigo Ivory Jade Lilac Ochre Olive Ruby Sable Scarlet Silver Teal"
 )
@@ -26,12 +38,31 @@ BIRDS = "Avocet Crane Curlew Egret Falcon Finch Heron Ibis Kestrel Lark Osprey P
 P = TypeVar("P", bound=Part)
 
 
+class HandMark(Part):
+    points: float
+    comment: str
+    files: str  # the fingerprint of those that it was set for
+
+
+class Basis(Part):
+    """A mark with all that it rests on, so that the next grading can say why it changed."""
+
+    points: float | None
+    by_hand: HandMark | None = None
+    files: str = ""
+    setting: str = ""  # empty for a mark of release 0.2
+    levels: tuple[Level, ...] = ()
+    measurement: str = ""
+
+
 class State(Part):
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2  # version 1 lacks `by_hand` and `bases`
     # By student. They are drawn by lot, so that no one can work them out from a name.
     pseudonyms: dict[str, str] = Field(default_factory=dict)
     marked: list[str] = Field(default_factory=list)  # the students in marks.csv
     marks_hash: str = ""
+    by_hand: dict[str, HandMark] = Field(default_factory=dict)
+    bases: dict[str, Basis] = Field(default_factory=dict)  # of the latest grading
 
 
 class KeptSymbols(Part):
@@ -42,8 +73,9 @@ class KeptSymbols(Part):
 class Gradebook:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        refuse_unwritable(folder, [STATE, *OUTPUTS])
         if (folder / STATE).exists():
-            self.state = _read(State, folder / STATE)
+            self.state = _read(State, folder / STATE, MEND_STATE)
         elif taken := [name for name in OUTPUTS if (folder / name).exists()]:
             raise InputError(
                 f"{folder} has a {taken[0]} that is not from `mlpbench grade`. Choose another --out."
@@ -52,8 +84,27 @@ class Gradebook:
             self.state = State()
         self.taken = set(self.state.pseudonyms.values())
 
-    def recalled(self, key: str) -> Grade | None:
-        return _read(Grade, file) if (file := self._file(key)).exists() else None
+    @cached_property
+    def grades(self) -> dict[str, Grade]:
+        """All that earlier gradings left, by key."""
+        return {file.stem: _read(Grade, file) for file in sorted(self.folder.glob(f"{GRADES}/*.json"))}
+
+    def earlier_marks(self) -> dict[str, Basis]:
+        """By student. Release 0.2 kept the points in marks.csv alone."""
+        if not self.state.bases:
+            with (
+                suppress(OSError, ValueError, KeyError, TypeError),
+                (self.folder / MARKS).open(encoding="utf-8-sig") as file,
+            ):
+                rows = csv.DictReader(file)
+                return {
+                    Path(row["feedback"]).stem: Basis(points=float(row["points"]) if row["points"] else None)
+                    for row in rows
+                }
+        return dict(self.state.bases)
+
+    def forget(self, key: str) -> None:
+        self._file(key).unlink(missing_ok=True)
 
     def keep(self, key: str, grade: Grade) -> None:
         if grade.status != "unavailable":  # the machine's fault, which may be mended by the next time
@@ -80,14 +131,21 @@ class Gradebook:
         file, kept = self.folder / MARKS, None
         is_edited = file.exists() and _hash(file.read_bytes()) != self.state.marks_hash
         if is_edited or (file.exists() and set(self.state.marked) - set(students)):
-            places = (self.folder / f"marks-earlier-{number}.csv" for number in count(1))
-            kept = file.rename(next(place for place in places if not place.exists()))
+            kept = _set_aside(file)
         self.state.marked, self.state.marks_hash = students, _hash(content)
         self.save()
         write_atomically(file, content)
         return kept
 
+    def write_upload(self, content: bytes) -> Path | None:
+        """Returns where the earlier one went, if it differs. It may have been edited, or uploaded."""
+        file = self.folder / UPLOAD
+        kept = _set_aside(file) if file.exists() and file.read_bytes() != content else None
+        write_atomically(file, content)
+        return kept
+
     def save(self) -> None:
+        self.state.version = 2
         write_atomically(self.folder / STATE, self.state.model_dump_json(indent=1).encode())
 
     def _file(self, key: str, folder: str = GRADES) -> Path:
@@ -100,12 +158,18 @@ class Gradebook:
         write_atomically(file, content.model_dump_json().encode())
 
 
+def _set_aside(file: Path) -> Path:
+    places = (file.with_stem(f"{file.stem}-earlier-{number}") for number in count(1))
+    return file.rename(next(place for place in places if not place.exists()))
+
+
 def _hash(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def _read(kind: type[P], file: Path) -> P:
+def _read(kind: type[P], file: Path, cure: str = MEND_GRADE) -> P:
     try:
         return kind.model_validate_json(file.read_bytes())
     except ValidationError as error:
-        raise InputError(f"{file} is damaged, or from a later mlpbench: {first_problem(error)}") from None
+        problem = first_problem(error).rstrip(".")
+        raise InputError(f"{file} is damaged, or from a later mlpbench: {problem}. {cure}") from None
