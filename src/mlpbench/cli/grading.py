@@ -2,7 +2,7 @@
 
 import textwrap
 from collections import Counter
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from mlpbench.grading.graders import Graders
     from mlpbench.grading.loaded_task import LoadedTask
     from mlpbench.grading.marking import Mark
+    from mlpbench.grading.roster import Roster
 
 commands = typer.Typer()
 MOST_ROWS = 40  # in the terminal
@@ -38,6 +39,15 @@ def grade(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="For the marks. Default: under results/graded/.")
     ] = None,
+    roster_file: Annotated[
+        Path | None,
+        typer.Option(
+            "--roster", metavar="FILE.csv", help="The course system's sheet, to fill in as upload.csv."
+        ),
+    ] = None,
+    column: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The roster's column for the marks, if it has several.")
+    ] = None,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Spread the students over this Dask cluster.")
     ] = None,
@@ -47,52 +57,83 @@ def grade(
     single: Annotated[
         bool, typer.Option("--single", help="The folder or archive is one student's submission.")
     ] = False,
+    again: Annotated[
+        list[str] | None,
+        typer.Option(metavar="STUDENT", help="Measure this student afresh: a name or an id."),
+    ] = None,
+    set_mark: Annotated[
+        list[str] | None,
+        typer.Option(metavar="STUDENT=POINTS", help="Set a mark by hand. It holds in later gradings too."),
+    ] = None,
+    comment: Annotated[
+        str, typer.Option(metavar="TEXT", help="Why, for --set-mark. The student sees it.")
+    ] = "",
+    unset_mark: Annotated[
+        list[str] | None, typer.Option(metavar="STUDENT", help="Take back a mark that was set by hand.")
+    ] = None,
 ) -> None:
     """Turn a class's submissions, or your own file, into marks and feedback."""
     from mlpbench.files import file_stem
-    from mlpbench.grading import archives, exports, outputs
+    from mlpbench.grading import archives, exports, outputs, review
     from mlpbench.grading.gradebook import Gradebook
     from mlpbench.grading.loaded_task import load_task
-    from mlpbench.grading.marking import marks_of
+    from mlpbench.grading.marking import Requests, marks_of
+    from mlpbench.grading.roster import Roster
+    from mlpbench.grading.sheets import Sheet
     from mlpbench.reports.units import counted
     from mlpbench.runs.folder import RESULTS, alone_in
     from mlpbench.workloads import catalogue
 
+    if comment and not set_mark:
+        raise InputError("--comment goes with --set-mark")
+    requests = Requests(again or (), set_mark or (), comment, unset_mark or ())
+    if column and not roster_file:
+        raise InputError("--column needs --roster")
     loaded = load_task(task)
+    sheet = Sheet(roster_file, column, loaded.task.title) if roster_file else None
     is_own = single or (submissions.is_file() and not submissions.name.lower().endswith(archives.SUFFIXES))
     out = out or RESULTS / "graded" / file_stem(
         f"{task.stem}-{submissions.resolve().name}" if is_own else task.stem
     )
     with exports.opened(submissions, out, single) as export:
-        is_sandboxed = not no_sandbox and (bool(scheduler) or _has_sandbox(is_needed=not is_own))
-        private = tuple(path.resolve() for path in (submissions, out))
-        loaded = replace(loaded, is_sandboxed=is_sandboxed, private=private)
+        if not no_sandbox and not scheduler:
+            _require_sandbox()
+        private = tuple(path.resolve() for path in (submissions, out, roster_file) if path)
+        loaded = replace(loaded, is_sandboxed=not no_sandbox, private=private)
         if not is_own:
             say(f"Read {submissions} as {export.kind}: {counted(len(export.students), 'student')}.")
+        roster = Roster(sheet, export) if sheet else None
+        students = roster.students if roster else export.students
         for reading in catalogue.readings([loaded.work.workload]):
             say(reading)
         if export.passed_over:
             complain(f"Passed over, as no student's: {', '.join(export.passed_over)}")
-        out.mkdir(parents=True, exist_ok=True)
         try:
-            with alone_in(out), _graders(loaded, scheduler) as graders:
+            with alone_in(out):
                 book = Gradebook(out)
-                with progress_bar(quiet_when_piped=export.is_single) as progress:
-                    marks = marks_of(export.students, loaded, graders, book, progress)
+                earlier = book.earlier_marks()
+                with (
+                    _graders(loaded, scheduler) as graders,
+                    progress_bar(quiet_when_piped=export.is_single) as progress,
+                ):
+                    marks = marks_of(students, loaded, graders, book, progress, requests)
                 kept = outputs.write_all(book, marks, loaded, graders.machine)
+                kept_upload = book.write_upload(roster.upload(marks)) if roster else None
         except KeyboardInterrupt:
             complain("Stopped. The finished students are kept, and the same command does the rest.")
             raise typer.Exit(INTERRUPTED) from None
-        finally:
-            with suppress(OSError):
-                out.rmdir()  # only if nothing was written
 
     if export.is_single:
         _show_one(marks[0], out)
     else:
         _show_class(marks, out)
+    for line in review.changes(marks, earlier):
+        say(line)
+    for line in review.warnings(marks, book):
+        say(line, "yellow")
     if kept:
         say(f"The earlier marks had been edited, or had other students. They are kept as {kept}.")
+    _show_upload(roster, loaded, out, kept_upload)
     statuses = {mark.grade.status for mark in marks}
     if statuses & set(FAULTS):
         raise typer.Exit(1)
@@ -100,12 +141,11 @@ def grade(
         raise typer.Exit(2)
 
 
-def _has_sandbox(is_needed: bool) -> bool:
+def _require_sandbox() -> None:
     from mlpbench.grading.graders import why_no_sandbox
 
-    if (reason := why_no_sandbox()) and is_needed:
+    if reason := why_no_sandbox():
         raise InputError(f"{reason} To run the code with all of your own rights instead, add --no-sandbox.")
-    return not reason
 
 
 def _graders(loaded: "LoadedTask", scheduler: str | None) -> AbstractContextManager["Graders"]:
@@ -118,6 +158,24 @@ def _graders(loaded: "LoadedTask", scheduler: str | None) -> AbstractContextMana
     except ModuleNotFoundError:
         raise InputError("--scheduler needs mlpbench's extra for Dask: pip install '.[cluster]'") from None
     return ClusterGraders(scheduler, loaded, complain)
+
+
+def _show_upload(roster: "Roster | None", loaded: "LoadedTask", out: Path, kept: Path | None) -> None:
+    from mlpbench.grading.gradebook import UPLOAD
+
+    if not roster:
+        if (out / UPLOAD).exists():
+            complain(f"{out / UPLOAD} is from an earlier grading. To write it again, add --roster.")
+        return
+    say(
+        f'To upload to {roster.sheet.form.system}: {out / UPLOAD}, with the marks in "{roster.sheet.heading}"'
+    )
+    if kept:
+        say(f"The earlier one is kept as {kept}.")
+    if roster.absent:
+        say(f"Handed in nothing, and got 0: {'; '.join(row.name for row in roster.absent)}.")
+    for warning in roster.warnings(loaded.task.most_points):
+        complain(warning)
 
 
 def _show_one(mark: "Mark", out: Path) -> None:
@@ -140,7 +198,11 @@ def _show_class(marks: list["Mark"], out: Path) -> None:
                 "" if mark.points is None else f"{mark.points:g}",
                 compared(mark.grade.timing.speedup) if mark.grade.timing else "",
                 textwrap.shorten(
-                    feedback.benefit_of_the_doubt(mark) or mark.grade.outcome, 160, placeholder=" ..."
+                    f"set by hand: {mark.by_hand.comment}"
+                    if mark.by_hand
+                    else feedback.nearness(mark) or mark.grade.outcome,
+                    160,
+                    placeholder=" ...",
                 ),
             ]
             for mark in marks
@@ -148,7 +210,7 @@ def _show_class(marks: list["Mark"], out: Path) -> None:
         say()
         show_table(["Student", "Points", "Against the baseline", "Outcome"], rows, ["Points"])
         say()
-    outcomes = Counter(mark.grade.outcome.partition(":")[0] for mark in marks)
+    outcomes = Counter(mark.grade.shown_status for mark in marks)
     say(", ".join(f"{outcome}: {count:,}" for outcome, count in outcomes.most_common()))
     if recalled := sum(bool(mark.files) and not mark.is_new for mark in marks):
         say(f"Graded before, and not measured again: {recalled:,}.")

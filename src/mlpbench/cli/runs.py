@@ -180,8 +180,8 @@ def _file(run: "Run", checkout: "Checkout") -> None:
         say(f"Not filed, since this commit does not have them: {', '.join(outside)}.")
     if not commit.dirty and (other := [impl for impl, tree in filed.trees.items() if tree == history.DIRTY]):
         say(f"Filed as dirty, since the files that were timed are not this commit's: {', '.join(other)}.")
-        if commit.has_built_ins and not run.environment.mlpbench_git:
-            say("This is an installed copy of mlpbench. To time the checkout, use `nox -s bench`.")
+        if commit.has_built_ins and run.environment.mlpbench_git != checkout:
+            say("This is another copy of mlpbench. To time the checkout, use `nox -s bench`.")
     if filed.replaced:
         say(f"Earlier times of this commit that were replaced: {filed.replaced}.")
     if filed.kept:
@@ -207,12 +207,14 @@ def report(
 ) -> None:
     """Rebuild a report from run records. Several runs stand side by side."""
     from mlpbench.record import store
-    from mlpbench.runs.folder import RESULTS
+    from mlpbench.runs.folder import REPORT, RESULTS, refuse_foreign
 
     records = [store.load(path) for path in runs]
     own_folder = store.folder_of(runs[0]) if len(runs) == 1 else None
     if out and store.holds_run(out) and not (own_folder and out.samefile(own_folder)):
         raise InputError(f"{out} holds another run, whose report would be overwritten. Choose another --out.")
+    if out and not store.holds_run(out):
+        refuse_foreign(out, REPORT)
     from mlpbench.reports import pages
 
     folder = out or own_folder or RESULTS / f"report-{datetime.now():%Y-%m-%d-%H%M%S}"
