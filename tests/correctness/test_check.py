@@ -109,12 +109,12 @@ WRONG = {
         "out[:] = self.forward(x)[-1]",
         "out[:] = self.forward(x)[-1]; out[:, 0] *= 1.01",
     ),
-    "does the work while preparing": (
+    "^outputs: .* right result for its earlier weights": (
         "py",
         "def predict() -> None:\n            out[:] = self.forward(x)[-1]",
         "def predict(answer=self.forward(x)[-1]):\n            out[:] = answer",
     ),
-    "remembers it from an earlier call": (
+    "after predict, set_params, predict, .* right result for its earlier weights": (
         "py",
         "def predict() -> None:\n            out[:] = self.forward(x)[-1]",
         "def predict(seen={}):\n            out[:] = seen.setdefault(0, self.forward(x)[-1])",
@@ -274,8 +274,8 @@ def test_sanitizers_name_the_line_of_an_overrun():
     assert re.search(rf"crashed: AddressSanitizer: heap-buffer-overflow \S*mine.c:{line}\b", text), text
 
 
-def test_c_that_dies_is_pointed_to_the_sanitizers():
-    dying = starter("mine.c", "return net;", "abort();")
+def test_c_that_ends_at_no_known_line_is_pointed_to_the_sanitizers():
+    dying = starter("mine.c", "return net;", "exit(3);")
     for verb in ("check", "try"):
         status, text = command(verb, dying, "--workload", tiny())
         assert status == 1 and "add --sanitize" in text

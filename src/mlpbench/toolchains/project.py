@@ -65,7 +65,7 @@ def warnings(folder: Path) -> Iterator[str]:
     if secrets := [os.path.relpath(file, folder) for file in files if may_hold_a_secret(file, folder)]:
         yield f"it runs without these, which may hold secrets: {', '.join(secrets[:10])}"
     if sum(file.stat().st_size for file in files) > MAX_BYTES:
-        yield f"its folder is past the limit of {MAX_BYTES >> 20} MB, so it runs without it. Move its data out."
+        yield f"its folder is past the limit of {MAX_BYTES >> 20} MB, and is not copied. Move its data out."
 
 
 def whole_folder(folder: Path, *more: Path) -> list[Path]:
