@@ -205,7 +205,7 @@ def test_measuring_stops_at_the_precision_or_the_time_and_says_which(precision, 
     options = "--profile", "quick", "--workload", tiny(), "--out", "run"
     text = succeeds("run", "--impl", "c-asm", "--baseline", "c-O3", "--precision", precision, *options)
     assert results("run").loc["c-asm", "stopped_by"] == stopped_by
-    assert ("The profile's time was up" in text) == (stopped_by == "time")
+    assert ("The precision aimed at was missed" in text) == (stopped_by == "time")
 
 
 @pytest.mark.skipif(usable_cores() < 2, reason="needs two cores")
