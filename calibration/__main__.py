@@ -5,7 +5,7 @@ import sys
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for the stopwatch's processes, before any of them loads NumPy
 
-from calibration import grading, intervals, truth, tuned
+from calibration import gate, grading, intervals, truth, tuned
 from mlpbench.errors import one_of
 
 PARTS = {
@@ -14,6 +14,7 @@ PARTS = {
         *(truth.built_ins, truth.uneven, truth.busy, truth.projected),
         *(intervals.control, intervals.repeated, intervals.planted, intervals.durations, intervals.crowd),
         *(grading.grading, grading.levels, grading.levels_busy, grading.sandbox, grading.growth),
+        *(gate.harmless, gate.harmless_busy, gate.harmful),
         *(tuned.peers, tuned.threads),
     )
 }

@@ -1,0 +1,42 @@
+"""Whether `compare REV REV` raises false alarms, and whether it catches a real slowdown."""
+
+import statistics
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from calibration.command import all_cores_busy, watched
+from calibration.intervals import PLANTED
+
+COMPARISONS = 20
+
+
+def _alarms(before: str, after: str) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(["git", "init", "--quiet"], cwd=folder, check=True)
+        for extra in (before, after):
+            Path(folder, "net.c").write_text(PLANTED.replace("EXTRA", extra))
+            author = "-c", "user.name=calibration", "-c", "user.email=calibration@example.invalid"
+            for step in (["add", "net.c"], [*author, "commit", "--quiet", "--message", extra]):
+                subprocess.run(["git", *step], cwd=folder, check=True)
+        options = "--impl", "net.c", "--workload", "mnist-batch"
+        costs = [watched(folder, "compare", "HEAD~1", "HEAD", *options) for _ in range(COMPARISONS)]
+    seconds = [cost.seconds for cost in costs]
+    return (
+        f"{sum(cost.status for cost in costs)} alarms in {COMPARISONS} comparisons, "
+        f"which took {statistics.median(seconds):.0f} s as a rule and {max(seconds):.0f} s at most."
+    )
+
+
+def harmless() -> Iterator[str]:
+    yield f"A harmless commit: {_alarms('1e-9', '2e-9')}"
+
+
+def harmless_busy() -> Iterator[str]:
+    with all_cores_busy():
+        yield f"A harmless commit, with all cores busy: {_alarms('1e-9', '2e-9')}"
+
+
+def harmful() -> Iterator[str]:
+    yield f"A commit that is 10% slower: {_alarms('1e-9', '0.1')}"
