@@ -89,7 +89,7 @@ def test_a_class_in_the_sandbox(sandbox):
         "renamed": "ok",
         "untouched": "ok",
     }, text
-    assert "may not use those" in table.reason["imports"]
+    assert all("may not use those" in reason for reason in table.reason[["copies", "imports", "includes"]])
     assert table.speedup["renamed"] == table.speedup["untouched"]
     assert table.note["renamed"] == IGNORED
     assert list(table.index[table.untouched_starter == "True"]) == ["untouched"]

@@ -47,6 +47,7 @@ PLACE = re.compile(rf"/[^\s\"']*/{NESTING}/")  # where a submission's files lay 
 # A run's hints name options, which a student cannot give here.
 HINTS = {
     r"intrinsics need the flag \S+": "it uses instructions that the task's flags do not allow",
+    r"(?<=compile: ).*impls/c/(?:tuned/)?(\w+\.[ch]).*": rf"it includes \1, {NOT_ITS_OWN}",
     r"ModuleNotFoundError: .*(mlpbench\.impls\.\w+).*": rf"it imports \1, {NOT_ITS_OWN}",
 }
 
@@ -191,7 +192,7 @@ class Grader:
             until_settled(self.task, row.projected),
         )
         for taken in measuring([self.baseline, entry], BASELINE, self.judge, until, taken):  # noqa: B020
-            announce("between two rounds")  # each round starts this worker's time limit anew
+            announce("after its check")  # each round starts this worker's time limit anew
             taken.row_after(row).raise_unless_ok()
             if BASELINE in taken.failures:
                 raise _baseline_failed(taken)
