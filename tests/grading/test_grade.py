@@ -120,20 +120,20 @@ def test_grading_again_measures_only_what_changed_and_loses_no_edit(graded):
     assert Path("out/marks-earlier-1.csv").read_text() == edited
 
 
-def test_a_folder_with_other_marks_is_left_alone():
+def test_a_folder_with_other_marks_is_left_alone(sandbox):
     Path("marks.csv").write_text("mine")
     assert "Choose another --out" in refused("grade", task(), starter("net.c"), "--out", ".")
     assert Path("marks.csv").read_text() == "mine"
 
 
-def test_a_flag_that_fails_every_build_is_blamed_on_no_student():
+def test_a_flag_that_fails_every_build_is_blamed_on_no_student(sandbox):
     text = refused("grade", task('"c-O3"', '"numpy"', '"-O2"', '"-fno-such-flag"'), starter("net.c"))
     assert "even a faultless C file fails" in text
     assert "-fno-such-flag" in text
 
 
 @pytest.mark.slow
-def test_a_baseline_that_fails_is_blamed_on_no_student():
+def test_a_baseline_that_fails_is_blamed_on_no_student(sandbox):
     starter("teacher.c", *WRONG)
     text = refused("grade", task('"c-O3"', '"teacher.c"'), starter("net.c"), "--out", "out")
     assert "the baseline teacher.c has no time: wrong" in text
@@ -141,7 +141,7 @@ def test_a_baseline_that_fails_is_blamed_on_no_student():
 
 
 @pytest.mark.slow
-def test_near_a_threshold_more_is_measured_and_the_row_says_so():
+def test_near_a_threshold_more_is_measured_and_the_row_says_so(sandbox):
     starter("teacher.c")
     levels = "".join(
         f"[[levels]]\nspeedup = {1.01**step}\npoints = {100 + step}\n" for step in range(-70, 70)

@@ -63,8 +63,11 @@ def uploaded(sheet, files, points=(7.5, 4), column=None, most=10):
     with exports.opened(Path("class"), Path("out"), False) as export:
         roster = Roster(Sheet(Path("sheet.csv"), column, "Speed"), export)
     earned = {each.name: mark for each, mark in zip(export.students, points, strict=False)}
-    given = [SimpleNamespace(student=each, points=earned.get(each.name, 0)) for each in roster.students]
-    return table(roster.upload(given).decode()), " ".join(roster.warnings(most))
+    rules = SimpleNamespace(most_points=most)
+    given = [
+        SimpleNamespace(student=each, task=rules, points=earned.get(each.name, 0)) for each in roster.students
+    ]
+    return table(roster.upload(given).decode()), " ".join(roster.warnings(given))
 
 
 def cells(rows, heading="Speed (8)"):
@@ -103,6 +106,11 @@ def test_a_mark_that_is_replaced_is_mentioned():
     rows, warnings = uploaded(CANVAS.replace(",11,", ",11.0,"), ON_CANVAS, column="Quiz")
     assert cells(rows, "Quiz (7)") == ["7.5", "4", "0", "0"]
     assert "replaces the marks that the sheet has for: A, Student (4.50)." in warnings
+
+
+def test_a_sheet_that_has_these_marks_already_changes_nothing():
+    sheet = CANVAS.replace("4.50,,", '4.50,"7,50",').replace("c@example.org,One,,", "c@example.org,One,,0.00")
+    assert uploaded(sheet, ON_CANVAS) == uploaded(CANVAS, ON_CANVAS)
 
 
 def test_a_fault_of_the_machine_leaves_the_cell_alone():
@@ -186,7 +194,7 @@ def test_from_the_export_to_the_upload(sandbox):
     Path("sheet.csv").write_text(MOODLE, "utf-8")
     starter(Path("class", ON_MOODLE[0]))
     arguments = "grade", task(), "class", "--out", "out", "--roster", "sheet.csv"
-    assert "Handed in nothing, and got 0: Student C." in succeeds(*arguments)
+    assert "Handed in nothing: Student C." in succeeds(*arguments)
     assert marks("out").points.to_dict() == {"Student A": "7", "Student C": "0"}
     upload = Path("out/upload.csv")
     assert cells(table(upload.read_text("utf-8")), "Grade") == ["7", "", "0", ""]

@@ -64,7 +64,7 @@ def test_spelling_and_order_do_not_matter():
     ],
 )
 def test_a_faulty_task_is_refused_with_its_cause(old, new, message):
-    assert message in refused("grade", task(old, new), starter("net.c"))
+    assert message in refused("grade", task(old, new), starter("net.c"), "--no-sandbox")
     assert not list(Path().glob("results/graded/*"))
 
 

@@ -133,7 +133,7 @@ def grade(
         say(line, "yellow")
     if kept:
         say(f"The earlier marks had been edited, or had other students. They are kept as {kept}.")
-    _show_upload(roster, loaded, out, kept_upload)
+    _show_upload(roster, marks, out, kept_upload)
     statuses = {mark.grade.status for mark in marks}
     if statuses & set(FAULTS):
         raise typer.Exit(1)
@@ -160,7 +160,7 @@ def _graders(loaded: "LoadedTask", scheduler: str | None) -> AbstractContextMana
     return ClusterGraders(scheduler, loaded, complain)
 
 
-def _show_upload(roster: "Roster | None", loaded: "LoadedTask", out: Path, kept: Path | None) -> None:
+def _show_upload(roster: "Roster | None", marks: list["Mark"], out: Path, kept: Path | None) -> None:
     from mlpbench.grading.gradebook import UPLOAD
 
     if not roster:
@@ -173,8 +173,8 @@ def _show_upload(roster: "Roster | None", loaded: "LoadedTask", out: Path, kept:
     if kept:
         say(f"The earlier one is kept as {kept}.")
     if roster.absent:
-        say(f"Handed in nothing, and got 0: {'; '.join(row.name for row in roster.absent)}.")
-    for warning in roster.warnings(loaded.task.most_points):
+        say(f"Handed in nothing: {'; '.join(row.name for row in roster.absent)}.")
+    for warning in roster.warnings(marks):
         complain(warning)
 
 

@@ -27,7 +27,8 @@ OUTPUTS = (MARKS, UPLOAD, GRADES, *PAGES, "gradescope", "results.json")
 # What to do about a damaged file
 MEND_STATE = (
     "Restore it from a backup, or replace all of its text with {}. "
-    "Then no one is measured again, but the pseudonyms are drawn anew."
+    "Then no one is measured again, but the pseudonyms are drawn anew, and the marks that were set by hand "
+    "must be set again. marks.csv shows them, and is kept."
 )
 MEND_GRADE = "Delete it, and that submission is measured again."
 COLOURS = (

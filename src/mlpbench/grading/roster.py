@@ -9,7 +9,7 @@ from dataclasses import replace
 from mlpbench.errors import InputError
 from mlpbench.grading.exports import Export, Student
 from mlpbench.grading.marking import Mark
-from mlpbench.grading.sheets import Row, Sheet
+from mlpbench.grading.sheets import Row, Sheet, number_in
 
 
 class Roster:
@@ -28,7 +28,8 @@ class Roster:
         rest = [row for row in sheet.rows if row not in taken]
         # A zero needs the certainty that nothing was handed in.
         self.doubt = "only one submission was graded" if export.is_single else self._doubt()
-        self.absent = [row for row in rest if not (self.doubt or row.cell or row.has_submitted)]
+        unmarked = [row for row in rest if not row.cell or number_in(row.cell) == 0]
+        self.absent = [row for row in unmarked if not (self.doubt or row.has_submitted)]
         self.untouched = [row for row in rest if row not in self.absent]
         self.matched += [(Student(row.name, row.id), [row]) for row in self.absent]
         self.matched = [
@@ -38,19 +39,18 @@ class Roster:
         self.students = [*(each for each, _ in self.matched), *self.unmatched]
 
     def upload(self, marks: list[Mark]) -> bytes:
-        """A student whom the machine could not grade keeps the cell as it was."""
-        rows_of = {id(student): rows for student, rows in self.matched}
-        marked = [(rows_of.get(id(mark.student), []), mark.points) for mark in marks]
-        return self.sheet.filled(
-            {row: points for rows, points in marked for row in rows if points is not None}
-        )
+        return self.sheet.filled(self._points(marks))
 
-    def warnings(self, most_points: float) -> Iterator[str]:
+    def warnings(self, marks: list[Mark]) -> Iterator[str]:
+        most_points = marks[0].task.most_points
         if (most := self.sheet.most_points) and most != most_points:
             yield f"The column is out of {most:g}, and the task out of {most_points:g}. Nothing is scaled."
-        cells = [(row.name, row.cell) for _, rows in self.matched for row in rows]
-        if marked := [f"{name} ({cell})" for name, cell in cells if re.fullmatch(r"[\d.,]+|EX", cell)]:
-            yield f"The upload replaces the marks that the sheet has for: {'; '.join(marked)}."
+        if replaced := [
+            f"{row.name} ({row.cell})"
+            for row, points in self._points(marks).items()
+            if row.cell == "EX" or number_in(row.cell) not in (None, points)
+        ]:
+            yield f"The upload replaces the marks that the sheet has for: {'; '.join(replaced)}."
         if self.unmatched:
             names = "; ".join(map(_named, self.unmatched))
             yield f"Without a row of their own in the sheet, so not in the upload: {names}."
@@ -58,6 +58,12 @@ class Roster:
             why = self.doubt or "the sheet shows a mark or a submission"
             names = "; ".join(row.name for row in self.untouched)
             yield f"No submission was found for these, but they get no zero, since {why}: {names}."
+
+    def _points(self, marks: list[Mark]) -> dict[Row, float]:
+        """A student whom the machine could not grade has none, and keeps the cell as it was."""
+        rows_of = {id(student): rows for student, rows in self.matched}
+        marked = [(rows_of.get(id(mark.student), []), mark.points) for mark in marks]
+        return {row: points for rows, points in marked for row in rows if points is not None}
 
     def _rows_of(self, student: Student) -> list[Row]:
         """One, or all the members of a group, or none."""

@@ -65,8 +65,7 @@ class Sheet:
         stated = [in_heading.groupdict().get("most")] if in_heading else []
         stated += [line[self.column] for line in self.lines if "points possible" in "".join(line).lower()]
         stated += [cell for row in self.rows for cell in self._cells(row.place, "maximum grade")]
-        numbers = [text.strip().replace(",", ".") for text in stated if text]
-        return next((float(text) for text in numbers if re.fullmatch(r"\d+(\.\d\d?)?", text)), None)
+        return next(filter(None, (number_in(text or "") for text in stated)), None)
 
     def filled(self, points: dict[Row, float]) -> bytes:
         """With commas, which all three systems take, whatever a spreadsheet has made of them."""
@@ -145,6 +144,11 @@ class Sheet:
             self.lines[place][self.column].strip(),
             "".join(self._cells(place, "status")).lower().startswith("submitted"),
         )
+
+
+def number_in(cell: str) -> float | None:
+    """With a decimal point or comma. 1,000 could be either, and is not read."""
+    return float(cell.replace(",", ".")) if re.fullmatch(r"\s*\d+(\.\d+|,\d\d?)?\s*", cell) else None
 
 
 def _form_of(headings: set[str]) -> Form | None:
