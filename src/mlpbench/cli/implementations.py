@@ -1,6 +1,7 @@
 """list, check and new."""
 
 import json
+import re
 import secrets
 import textwrap
 from pathlib import Path
@@ -10,11 +11,11 @@ import typer
 
 from mlpbench.cli import options
 from mlpbench.cli.terminal import complain, progress_bar, say, show_table
-from mlpbench.errors import FAULTS, InputError
+from mlpbench.errors import FAULTS, TIMED, InputError
 from mlpbench.files import refuse_overwrite
 from mlpbench.impls import registry
 from mlpbench.toolchains import languages
-from mlpbench.toolchains.starters import starter_for
+from mlpbench.toolchains.starters import starter_for, wrapper_for
 
 if TYPE_CHECKING:
     from mlpbench.record.schema import Build, Result
@@ -146,6 +147,16 @@ def show_verdict(verdict: "Verdict", command: str) -> None:
         say(f"{row.impl}: ok: agrees with the reference on {row.cases} cases{real_work}", "green")
         notes = [row.note, "It declined other networks, and said:" if row.declined else ""]
         notes += [f"  {reason}" for reason in row.declined[:5]]
+    elif row.status == "differs":
+        say(f"{row.impl}: {row.outcome}", "yellow")
+        notes = [
+            f"It ran {row.cases} cases, whose numbers are not compared. It can be timed, but not ranked."
+        ]
+        if row.accuracy is not None:
+            notes += [
+                f"After {row.checked_samples:,} samples of {row.workload}, it scores {row.accuracy:.2%}."
+            ]
+        notes.append(row.note)
     else:
         say(f"{row.impl}: {row.outcome}", "red" if row.status in FAULTS else None)
         is_repeatable = command and row.status in FAULTS
@@ -158,7 +169,8 @@ def show_verdict(verdict: "Verdict", command: str) -> None:
 
 def how_to_repeat(failed: "Result", build: "Build", command: str) -> str:
     has_died = failed.status == "crashed" and build.status == "ok"
-    if has_died and build.language in ("C", "C++") and "--sanitize" not in command:
+    names_its_line = re.search(r" at \S.*:\d+", failed.reason)
+    if has_died and not names_its_line and build.language in ("C", "C++") and "--sanitize" not in command:
         return f"To repeat this: {command}\nTo find the line of a memory error, add --sanitize."
     return f"To repeat this: {command}"
 
@@ -167,7 +179,7 @@ def stop_unless_ok(verdicts: list["Verdict"], all_were_named: bool = True) -> No
     statuses = {verdict.row.status for verdict in verdicts}
     if statuses & set(FAULTS):
         raise typer.Exit(1)
-    if statuses != {"ok"} and all_were_named:
+    if not statuses <= set(TIMED) and all_were_named:
         raise InputError("not everything that was named could be checked")
 
 
@@ -181,9 +193,20 @@ def new(
     dtype: Annotated[
         str | None, typer.Option(metavar="TYPE", help="For assembly: float32 (the default) or float64.")
     ] = None,
+    around: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="PROGRAM", help="Write a wrapper to fill in, for a program that stays as it is."
+        ),
+    ] = None,
 ) -> None:
     """Write a short, working implementation to start from, or a task to grade by."""
     refuse_overwrite(file, "Choose another name.")
+    if around:
+        if origin or dtype:
+            raise InputError("--from and --dtype are for assembly, and do not go with --around")
+        _write_wrapper(file, around)
+        return
     text = starter_for(file, origin, dtype)
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_text(text)
@@ -194,3 +217,14 @@ def new(
         say(f"Next: set its levels, then mlpbench grade {file} SUBMISSIONS")
     else:
         say(f"Next: mlpbench check {file}, then mlpbench try {file}")
+
+
+def _write_wrapper(file: Path, program: Path) -> None:
+    wrapper, declarations = wrapper_for(file, program)
+    manifest = file.with_name(languages.MANIFEST)
+    refuse_overwrite(manifest, "A wrapper needs one of its own, so write it into another folder.")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(wrapper)
+    manifest.write_text(declarations)
+    say(f"Wrote {file} and {manifest}.")
+    say(f"Next: fill in both, then mlpbench check {file} --workload W, where W has the program's network.")
