@@ -41,6 +41,7 @@ def test_an_output_that_cannot_be_written_is_refused_before_any_work(name):
     ("name", "file"),
     [
         ("run", "results.csv"),
+        ("run", "requirements.txt"),
         ("reproduce", "report.md"),
         ("report", "report.html"),
         ("explain", "explanation.html"),

@@ -223,7 +223,7 @@ def test_two_runs_at_once_share_a_cold_cache():
 
 
 def test_a_full_disk_is_named_and_spoils_no_record(monkeypatch):
-    writes = iter([None])
+    writes = iter([None, None])
 
     def fsync(_):
         if next(writes, "full"):

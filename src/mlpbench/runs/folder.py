@@ -10,8 +10,9 @@ from itertools import count
 from pathlib import Path
 
 from mlpbench.errors import InputError
-from mlpbench.files import refuse_unwritable, remove_stale_drafts
+from mlpbench.files import refuse_overwrite, refuse_unwritable, remove_stale_drafts
 from mlpbench.record import store
+from mlpbench.runs import packages
 from mlpbench.runs.contenders import SOURCES
 
 RESULTS = Path("results")
@@ -89,6 +90,7 @@ def refuse_used(out: Path | None) -> None:
         )
     if out:
         refuse_foreign(out, REPORT)
+        refuse_overwrite(out / packages.FILE_NAME, "A run writes its own, so choose another --out.")
     else:
         refuse_unwritable(RESULTS)
 

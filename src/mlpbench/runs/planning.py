@@ -185,8 +185,8 @@ def _begin(plan: Plan, facts: dict[str, DataFacts], folder: Path, revision: Revi
         data=facts,
         origins=origins.of(plan, folder),
     )
-    packages.write_requirements(plan, folder)
     store.save(run, folder)
+    packages.write_requirements(plan, folder)
 
 
 def _with_built_ins_kept(entered: list[Contender], revision: Revision, folder: Path) -> list[Contender]:
