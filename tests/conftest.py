@@ -30,9 +30,15 @@ def shared_launchers(tmp_path_factory):
     launchers = {}
 
     class Shared(Launcher):
-        def close(self):
-            if self.process.poll() is not None:
+        def start(self, *arguments):
+            try:
+                return super().start(*arguments)
+            except (EOFError, ConnectionError):
                 super().close()
+                raise
+
+        def close(self):
+            """It serves the next command too."""
 
     def launcher(modules, environment, _):
         environment = {name: value for name, value in environment.items() if name != "PYTEST_CURRENT_TEST"}

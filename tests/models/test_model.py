@@ -18,12 +18,12 @@ X, LABELS = np.arange(15.0).reshape(5, 3), np.array([0, 1, 1, 0, 1])
 
 
 def test_the_public_names():
-    assert mlpbench.__all__ == ["Model", "Network", "Params", "Unsupported", "initialize"]
+    assert mlpbench.__all__ == [*("Model", "Network", "Params", "Unsupported"), *("assert_agrees", "initialize", "load", "run")]
 
 
 @needs("cc")
 def test_the_documented_example_runs(capsys):
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.DOTALL)[1], {})
+    exec(re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text())[-1], {})
     assert capsys.readouterr().out == "[0 1 1 0]\n"
 
 

@@ -35,7 +35,7 @@ def test_run_version_1_is_read_whole():
     assert kept(stored, loaded)
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_run_gives_the_figures_that_its_own_release_gave(version):
     succeeds("report", STORED / f"run-v{version}", "--out", ".")
     then, now = pd.read_csv(STORED / f"run-v{version}-results.csv"), pd.read_csv("results.csv")
@@ -81,8 +81,9 @@ def test_gradebook_version_1():
     assert kept(json.loads(file.read_text()), book.grades[file.stem].model_dump(mode="json"))
 
 
-def test_tried_versions_version_1():
-    folder = STORED / "tries-v1"
+@pytest.mark.parametrize("version", [1, 2])
+def test_tried_versions(version):
+    folder = STORED / f"tries-v{version}"
     assert kept(
         json.loads((folder / "versions.json").read_text()), versions.load(folder).model_dump(mode="json")
     )

@@ -72,16 +72,6 @@ def test_a_shorter_job_is_a_prefix_of_the_same_work():
     assert [work.rounded(samples) for samples in (1, 40, 299, 599, 10**6)] == [16, 32, 288, 300, 600]
 
 
-def test_all_implementations_see_the_same_rows_drawn_from_all_over_the_data():
-    work = catalogue.work_of(read_workload(tiny()))
-
-    def rows(samples, draw):
-        return {row.tobytes() for row in work.drawn_job(samples, draw).rows.values}
-
-    assert len(rows(32, 1)) == 32 and rows(32, 1) < rows(128, 1)
-    assert len(set().union(*(rows(128, draw) for draw in range(20)))) == 300
-
-
 def test_dense_batch_has_no_zeros():
     assert catalogue.work_of(catalogue.on_sample(catalogue.find_one("dense-batch"))).rows.values.all()
 

@@ -58,7 +58,7 @@ Flags = Annotated[
     typer.Option("--cflags", metavar="FLAGS", help="Build the C with these added flags. Repeatable."),
 ]
 Timeout = Annotated[
-    float, number("Stop an implementation that is silent for this long.", 0.1, metavar="SECONDS")
+    float, number("Stop an implementation whose single step takes this long.", 0.1, metavar="SECONDS")
 ]
 Memory = Annotated[
     int,

@@ -160,7 +160,7 @@ class Reading(Evolving):
 
     round: int  # readings with the same number were taken side by side
     seconds: PositiveFloat  # per sample: the mean of the passes
-    passes: int = 1
+    passes: int = 1  # without the warm-up. Records before version 3 do not have it.
     waited: float = 0.0  # the share of the time that went to other programs, and was left out
     spent_seconds: float = 0.0  # its part of what the round took
 

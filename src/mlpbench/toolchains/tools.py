@@ -22,7 +22,7 @@ def version_of(*command: str) -> str | None:
         )
     except (OSError, subprocess.CalledProcessError):
         return None
-    return (done.stdout or done.stderr).partition("\n")[0]
+    return (done.stdout or done.stderr).strip().partition("\n")[0]
 
 
 def compile_in(
