@@ -18,7 +18,10 @@ X, LABELS = np.arange(15.0).reshape(5, 3), np.array([0, 1, 1, 0, 1])
 
 
 def test_the_public_names():
-    assert mlpbench.__all__ == [*("Model", "Network", "Params", "Unsupported"), *("assert_agrees", "initialize", "load", "run")]
+    assert mlpbench.__all__ == [
+        *("Model", "Network", "Params", "Unsupported"),
+        *("assert_agrees", "initialize", "load", "run"),
+    ]
 
 
 @needs("cc")

@@ -20,11 +20,12 @@ class Stack(ctypes.Structure):
 
 
 class FreshMemory:
-    """From now on, all that this process and its children get from malloc is filled with `byte`."""
+    """From now on, all that this process and its children get from malloc is filled with `byte`, if given."""
 
-    def __init__(self, byte: int) -> None:
-        self.byte, self.stack = byte, Stack.from_buffer_copy(bytes([byte]) * STACK_BYTES)
-        self.libc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+    def __init__(self, byte: int | None) -> None:
+        self.libc = ctypes.CDLL(None) if byte is not None and platform.libc_ver()[0] == "glibc" else None
+        self.byte = byte = byte or 0
+        self.stack = Stack.from_buffer_copy(bytes([byte]) * STACK_BYTES)
         if self.libc:
             self.libc.malloc.restype, self.libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
             # glibc takes the complement of the byte, and 0 would switch the filling off.

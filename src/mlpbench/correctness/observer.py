@@ -34,7 +34,9 @@ class General:
 
 
 class Observer:
-    def __init__(self, program: Program, threads: int, cases: list[Case] | General, fresh_byte: int) -> None:
+    def __init__(
+        self, program: Program, threads: int, cases: list[Case] | General, fresh_byte: int | None = None
+    ) -> None:
         self.memory = FreshMemory(fresh_byte)
         self.factory, self.threads, self.accepts = program.load(), threads, program.accepts
         self.reasons: dict[str, None] = {}
