@@ -93,4 +93,7 @@ def test_a_class_in_the_sandbox(sandbox):
     assert table.speedup["renamed"] == table.speedup["untouched"]
     assert table.note["renamed"] == IGNORED
     assert list(table.index[table.untouched_starter == "True"]) == ["untouched"]
-    assert "mlpbench check net.c --sanitize" in Path("out", table.feedback["crashes"]).read_text()
+    page = Path("out", table.feedback["crashes"]).read_text()
+    line = NET.splitlines().index("    forward(net, h, x);") + 1
+    assert f"at net.c:{line}" in page
+    assert "mlpbench check net.c --sanitize" in page
