@@ -86,13 +86,13 @@ def caveats(mark: Mark) -> Iterator[str]:
 
 
 def next_step(mark: Mark) -> str:
-    """For code that failed."""
+    """For code that failed. A second line is a command."""
     match mark.grade.shown_status:
         case "does not compile" | "does not import":
             return "Mend the first error. The later ones often follow from it."
         case "crashed" if mark.files and mark.files[0].lower().endswith((".c", ".cpp", ".cc", ".cxx")):
             command = f"mlpbench check {shlex.quote(mark.files[0])} --sanitize"
-            return f"Look for an index or a pointer that leaves its array. This command finds most: {command}"
+            return f"Look for an index or a pointer that leaves its array. This command finds most:\n{command}"
         case "crashed":
             return "Start from the last of your own lines that the message names."
         case "timeout":
