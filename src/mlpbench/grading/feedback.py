@@ -92,7 +92,9 @@ def next_step(mark: Mark) -> str:
             return "Mend the first error. The later ones often follow from it."
         case "crashed" if mark.files and mark.files[0].lower().endswith((".c", ".cpp", ".cc", ".cxx")):
             command = f"mlpbench check {shlex.quote(mark.files[0])} --sanitize"
-            return f"Look for an index or a pointer that leaves its array. This command finds most:\n{command}"
+            return (
+                f"Look for an index or a pointer that leaves its array. This command finds most:\n{command}"
+            )
         case "crashed":
             return "Start from the last of your own lines that the message names."
         case "timeout":
