@@ -15,7 +15,7 @@ from typing import Any
 
 from mlpbench.benchmarks import prediction, training
 from mlpbench.correctness.check import Checker
-from mlpbench.correctness.judge import Judge
+from mlpbench.correctness.verifier import Verifier
 from mlpbench.errors import FAULTS, InputError
 from mlpbench.impls.registry import BUILT_IN
 from mlpbench.record import asv_settings, lines
@@ -72,8 +72,8 @@ class Checked(ABC):
         recipe, work = _recipe_at_the_commit(_CONTENDERS[impl]), catalogue.work_of(self.workload)
         atexit.register((cleanup := ExitStack()).close)
         pool, profile = cleanup.enter_context(new_pool(Limits(), 1)), PROFILES["standard"]
-        self.judge, seed = Judge(work, pool), secrets.randbelow(2**31)
-        check = WorkloadCheck(self.judge, Checker(pool), seed, profile.seconds, profile.whole_seconds)
+        self.verifier, seed = Verifier(work, pool), secrets.randbelow(2**31)
+        check = WorkloadCheck(self.verifier, Checker(pool), seed, profile.seconds, profile.whole_seconds)
         admitted = check.admit([recipe])
         self.row = admitted.rows[recipe.name]
         if self.row.status in FAULTS:
@@ -91,8 +91,8 @@ class Timed(Checked):
 
     def stopwatch_for(self, impl: str) -> Stopwatch:
         self.check(impl)
-        os.environ.update(self.judge.pool.environment)  # which holds each library to one thread
-        if cores := self.judge.pool.cores():
+        os.environ.update(self.verifier.pool.environment)  # which holds each library to one thread
+        if cores := self.verifier.pool.cores():
             os.sched_setaffinity(0, cores)
         stopwatch = Stopwatch(self.entry.program, 1)
         stopwatch.prepare(self.entry.job, self.entry.times_set_params)
@@ -101,8 +101,8 @@ class Timed(Checked):
 
     def teardown(self, impl: str) -> None:
         """A time counts only if the pass that took it gave the right result."""
-        for result in self.stopwatch.results_to_judge() if hasattr(self, "stopwatch") else ():
-            self.judge.verify(self.entry.program, self.entry.job, result)
+        for result in self.stopwatch.results_to_verify() if hasattr(self, "stopwatch") else ():
+            self.verifier.verify(self.entry.program, self.entry.job, result)
 
 
 class Training(Timed, training.Training):
@@ -118,7 +118,7 @@ class Tracked(Checked):
         self.check(impl)
 
     def track_peak(self, impl: str) -> float:
-        return _or_skipped(peak_memory(self.entry, self.judge.pool))
+        return _or_skipped(peak_memory(self.entry, self.verifier.pool))
 
     def track_loss(self, impl: str) -> float:
         return _or_skipped(self.row.loss if self._did_the_whole_work() else None)
@@ -127,7 +127,7 @@ class Tracked(Checked):
         return 1 - _or_skipped(self.row.accuracy if self._did_the_whole_work() else None)
 
     def _did_the_whole_work(self) -> bool:
-        return self.row.checked_samples == self.judge.work.samples
+        return self.row.checked_samples == self.verifier.work.samples
 
 
 def _or_skipped(value: float | None) -> float:

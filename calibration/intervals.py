@@ -8,7 +8,7 @@ from pathlib import Path
 
 from calibration.command import all_cores_busy, finished_run, speedups, watched
 from mlpbench.impls.registry import PORTABLE, STARTERS
-from mlpbench.record.estimates import Estimate
+from mlpbench.record.estimates import Estimate, judge
 
 CONTROL = ("--impl", "c-asm", "--baseline", "c-O3")
 
@@ -70,7 +70,7 @@ def planted() -> Iterator[str]:
             )
             gain = speedups(run, slower.name)[workload]
             yield (
-                f"A planted slowdown of 4% on {workload}: {gain.verdict(run.plan.margin)}, "
+                f"A planted slowdown of 4% on {workload}: {judge(gain, run.plan.margin)}, "
                 f"{1 / gain.value - 1:.1%} [{1 / gain.high - 1:.1%}, {1 / gain.low - 1:.1%}]."
             )
 

@@ -13,7 +13,7 @@ import numpy as np
 from calibration.command import all_cores_busy
 from calibration.stopwatch import seconds_per_sample, stopwatch
 from mlpbench.correctness.check import Checker
-from mlpbench.correctness.judge import Judge
+from mlpbench.correctness.verifier import Verifier
 from mlpbench.impls.registry import BUILT_IN, STARTERS
 from mlpbench.record.estimates import mean_of
 from mlpbench.runs.building import new_pool
@@ -45,23 +45,23 @@ UNEVEN = {
 
 
 @contextmanager
-def _admitted(workload: str, names: list[str]) -> Iterator[tuple[Judge, dict[str, Entry]]]:
+def _admitted(workload: str, names: list[str]) -> Iterator[tuple[Verifier, dict[str, Entry]]]:
     """As the standard profile would time them."""
     profile, work = PROFILES["standard"], catalogue.work_of(catalogue.on_sample(catalogue.find_one(workload)))
     with new_pool(Limits(120), 1) as pool:
         pool.lane.cores = pool.cores()
-        check = WorkloadCheck(Judge(work, pool), Checker(pool), 0, profile.seconds, profile.whole_seconds)
-        yield check.judge, check.admit(list(map(languages.find, names))).entries
+        check = WorkloadCheck(Verifier(work, pool), Checker(pool), 0, profile.seconds, profile.whole_seconds)
+        yield check.verifier, check.admit(list(map(languages.find, names))).entries
 
 
 def _against_a_stopwatch(workload: str, names: list[str], is_busy: bool = False) -> Iterator[str]:
     """Rounds alternate with the stopwatch's passes, since the ratios change with a neighbour's load."""
-    with _admitted(workload, names) as (judge, entries), ExitStack() as stack:
-        (core,) = judge.pool.cores()
+    with _admitted(workload, names) as (verifier, entries), ExitStack() as stack:
+        (core,) = verifier.pool.cores()
         watches = {
             name: stack.enter_context(stopwatch(e.program, e.job, core)) for name, e in entries.items()
         }
-        rounds = measuring(list(entries.values()), "numpy", judge, Until(rounds=1000), Measurement())
+        rounds = measuring(list(entries.values()), "numpy", verifier, Until(rounds=1000), Measurement())
         true: dict[str, list[float]] = {name: [] for name in entries}
         deadline = time.monotonic() + SECONDS
         while time.monotonic() < deadline:
@@ -101,8 +101,8 @@ def projected() -> Iterator[str]:
     """The whole work runs once, while its start is repeated on the same core. Both count processor time."""
     yield "The time per sample of the start of the work, over that of the whole work:"
     for workload in WORKLOADS:
-        with _admitted(workload, ["python", "numpy", "c-O0"]) as (judge, entries):
-            (core,), whole_job = judge.pool.cores(), judge.job(judge.work.samples)
+        with _admitted(workload, ["python", "numpy", "c-O0"]) as (verifier, entries):
+            (core,), whole_job = verifier.pool.cores(), verifier.job(verifier.work.samples)
             for entry in (entry for entry in entries.values() if entry.job is not whole_job):
                 with (
                     stopwatch(entry.program, whole_job, core, shares_the_core=True) as whole,

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Iterator
 
 from mlpbench.impls.registry import BUILT_IN
-from mlpbench.record.estimates import CONFIDENCE, MIN_ROUNDS
+from mlpbench.record.estimates import CONFIDENCE, MIN_ROUNDS, judge
 from mlpbench.record.rates import useful_rate
 from mlpbench.record.schema import Run
 from mlpbench.record.standings import Standings
@@ -115,7 +115,7 @@ def _noise(run: Run) -> Iterator[str]:
         if apart := [
             f"{times(gain.value)} on {spoken(name)}"
             for name, gain in control.items()
-            if gain and gain.has_interval and not gain.holds(1) and gain.verdict(plan.margin) != "equal"
+            if gain and gain.has_interval and not gain.holds(1) and judge(gain, plan.margin) != "equal"
         ]:
             yield (
                 "The noise control failed: c-asm and c-O3 are the same machine code, "

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from mlpbench.errors import FAULTS
-from mlpbench.record.estimates import Estimate
+from mlpbench.record.estimates import Estimate, judge
 from mlpbench.record.schema import Contender, Result, Run
 from mlpbench.reports import findings, units
 from mlpbench.reports.units import duration
@@ -76,7 +76,7 @@ def speedup(row: Any) -> Estimate | None:
 
 def speed(gain: Estimate, margin: float) -> Cell:
     words, interval = units.speed_and_interval(gain, margin)
-    return Cell(words, interval, "good" if gain.verdict(margin) == "faster" else "")
+    return Cell(words, interval, "good" if judge(gain, margin) == "faster" else "")
 
 
 def against_baseline(run: Run, row: Any) -> Cell:

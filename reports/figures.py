@@ -10,6 +10,7 @@ import numpy as np
 
 from mlpbench.errors import FAULTS
 from mlpbench.files import file_stem
+from mlpbench.record.estimates import judge
 from mlpbench.record.schema import Run
 from mlpbench.reports import columns, findings, units
 from mlpbench.reports.canvas import Figure, Picture, drawing, text_width
@@ -185,7 +186,7 @@ def _own_files_then_fastest(run: Run, results: Results) -> list[str]:
 def _speed_bar(axes: Any, run: Run, row: Any, place: int) -> None:
     if not (row.timed and (gain := columns.speedup(row))):
         return _write_why_untimed(axes, row, 0, place, fontsize=8)
-    is_projected, words = isinstance(gain, units.Projected), str(gain.verdict(run.plan.margin))
+    is_projected, words = isinstance(gain, units.Projected), str(judge(gain, run.plan.margin))
     axes.barh(place, math.log10(gain.value), **_bar_style(run, row.impl, is_projected))
     axes.plot(np.log10([gain.low, gain.high]), [place, place], color="black", linewidth=1)
     colour = FAINT

@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 from mlpbench.errors import FAULTS, TIMED
 from mlpbench.impls.registry import BUILT_IN
-from mlpbench.record.estimates import Estimate
+from mlpbench.record.estimates import Estimate, judge
 from mlpbench.record.schema import Contender, Row, Run
 from mlpbench.record.standings import Standings
 from mlpbench.reports import units
@@ -123,7 +123,7 @@ def where(run: Run, workloads: Collection[str]) -> str:
 def tally(run: Run, gains: dict[str, Estimate]) -> str:
     """Such as "faster on both workloads", or "faster on 2 and slower on 1 of 3 workloads"."""
     words = {"equal": f"equal within {run.plan.margin:.0%}"}
-    verdicts = Counter(words.get(found := gain.verdict(run.plan.margin), found) for gain in gains.values())
+    verdicts = Counter(words.get(found := judge(gain, run.plan.margin), found) for gain in gains.values())
     if len(verdicts) == 1:
         return f"{next(iter(verdicts))} on {where(run, gains)}"
     counts = [f"{verdict} on {count}" for verdict, count in sorted(verdicts.items())]
@@ -192,7 +192,7 @@ def fastest(run: Run, among: Collection[str], title: str = "the fastest") -> tup
 def _wins_clearly(run: Run, workload: str, order: list[str]) -> bool:
     standings = Standings(run, workload)
     gains = (standings.speedup(order[0], other) for other in order[1:])
-    return all(gain and gain.verdict(run.plan.margin) == "faster" for gain in gains)
+    return all(gain and judge(gain, run.plan.margin) == "faster" for gain in gains)
 
 
 def _lead(run: Run, leader: str, orders: dict[str, list[str]]) -> str:

@@ -7,6 +7,7 @@ import jinja2
 from markupsafe import Markup
 
 from mlpbench.files import write_atomically
+from mlpbench.record.estimates import judge
 from mlpbench.reports import units
 
 FEWEST_IN_CONTENTS = 3
@@ -55,7 +56,7 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
     undefined=jinja2.StrictUndefined,
 )
-_TEMPLATES.globals["units"] = units
+_TEMPLATES.globals.update(units=units, judge=judge)
 _TEMPLATES.filters.update(
     with_contents=_with_contents,
     as_subsection=_as_subsection,

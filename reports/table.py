@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from mlpbench.record.estimates import Estimate
+from mlpbench.record.estimates import Estimate, judge
 from mlpbench.record.rates import operations_per_sample, useful_rate
 from mlpbench.record.schema import Row, Run
 from mlpbench.record.standings import Standings
@@ -101,7 +101,7 @@ def _measured(run: Run, standings: Standings, row: Row) -> dict[str, Any]:
     }
     if gain := standings.speedup(row.impl, run.plan.baseline):
         # Other arithmetic has a ratio, but is neither faster nor slower at the same work.
-        measured["verdict"] = gain.verdict(run.plan.margin) if row.timed else None
+        measured["verdict"] = judge(gain, run.plan.margin) if row.timed else None
         tie = gain.holds(1) if gain.has_interval and row.timed else None
         measured |= {"speedup": gain.value, "speedup_low": gain.low, "speedup_high": gain.high, "tie": tie}
     return measured

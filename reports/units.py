@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Iterable
 
-from mlpbench.record.estimates import Estimate
+from mlpbench.record.estimates import Estimate, judge
 from mlpbench.record.schema import MARGIN
 
 TIME_UNITS = ((86400, "days"), (3600, "h"), (60, "min"), (1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns"))
@@ -56,7 +56,7 @@ def marked_times(gain: Estimate) -> str:
 def speed_and_interval(gain: Estimate, margin: float, than: str = "") -> tuple[str, str]:
     """A speed-up in words, and its interval in brackets. `than` names what it is compared with."""
     words = span([gain], margin, than)
-    if not gain.has_interval or gain.verdict(margin) == "equal":
+    if not gain.has_interval or judge(gain, margin) == "equal":
         return words, ""
     if gain.holds(1):
         return words, f"[{times(gain.low)}, {times(gain.high)}]"
@@ -75,7 +75,7 @@ def compared(gain: Estimate) -> str:
 
 def span(gains: Collection[Estimate], margin: float, than: str = "") -> str:
     """From the least of some speed-ups to the greatest, such as "3.10× to 171× faster"."""
-    verdicts = {gain.verdict(margin) for gain in gains}
+    verdicts = {judge(gain, margin) for gain in gains}
     if verdicts == {"equal"}:
         words = f"equal to {than} within {margin:.0%}" if than else f"equal within {margin:.0%}"
     else:

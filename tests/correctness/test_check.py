@@ -9,8 +9,8 @@ import pytest
 
 from mlpbench.correctness.cases import LARGEST_BATCH, MANY_ROWS, Case, Kind, candidates
 from mlpbench.correctness.difference import Difference
-from mlpbench.correctness.judge import LOOSE, result_of
 from mlpbench.correctness.tolerance import Expectation
+from mlpbench.correctness.verifier import LOOSE, result_of
 from mlpbench.impls import registry
 from mlpbench.impls.registry import FRAMEWORKS
 from mlpbench.network.params import flatten
@@ -47,7 +47,8 @@ def test_ill_conditioned_cases_fail_no_right_code(dtype):
         if case.kind in (Kind.SATURATING, Kind.LARGE_SUMS, Kind.LOW_SUMS)
     ][::3]
     faults = {
-        str(case): Expectation(job := case.job()).judge(result_of(program, job, 1)).fault for case in extreme
+        str(case): Expectation(job := case.job()).agreement(result_of(program, job, 1)).fault
+        for case in extreme
     }
     assert len(faults) > 300 and {case: str(fault) for case, fault in faults.items() if fault} == {}
 
@@ -60,7 +61,7 @@ def test_adding_each_row_straight_to_the_parameters_is_right(rows_are_alike):
         job = Case(net, LARGEST_BATCH, Kind.MANY_ROWS, False, seed, MANY_ROWS).job()
         if rows_are_alike:  # no hidden unit is ever above zero
             job.start.weights[0][:], job.start.biases[0][:] = 0, -0.1
-        agreement = Expectation(job).judge(result_of(program, job, 1))
+        agreement = Expectation(job).agreement(result_of(program, job, 1))
         assert not agreement.fault and agreement.allowed < LOOSE
 
 
@@ -81,7 +82,7 @@ def test_the_layer_with_the_fault_is_named_and_not_one_that_it_reached_later(ver
 def test_doing_nothing_fails_at_rate_1e_6_even_in_float32():
     cases = [case for case in candidates(0, "float32") if case.kind is Kind.TINY_RATE]
     moving = [case.job() for case in cases if case.net.bias][::10]
-    assert moving and all(Expectation(job).judge(flatten(job.start)).fault for job in moving)
+    assert moving and all(Expectation(job).agreement(flatten(job.start)).fault for job in moving)
 
 
 UPDATE, SIGMOID = "net->params[p] -= step", "1 / (1 + exp(-a[j]))"

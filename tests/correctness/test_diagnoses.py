@@ -45,7 +45,7 @@ def reason_for():
 
 def explained(job, result):
     right = Expectation(job)
-    fault = Fault(right, result, right.judge(result).fault, earlier=unflatten(job.net, decoy(job)))
+    fault = Fault(right, result, right.agreement(result).fault, earlier=unflatten(job.net, decoy(job)))
     assert fault.difference
     return explanation([fault])
 

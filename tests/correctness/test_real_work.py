@@ -1,10 +1,10 @@
-"""The judge of a workload's real work, at its real size."""
+"""The verifier of a workload's real work, at its real size."""
 
 from functools import cache
 
 import pytest
 
-from mlpbench.correctness.judge import Judge, result_of
+from mlpbench.correctness.verifier import Verifier, result_of
 from mlpbench.errors import Failure
 from mlpbench.runs.building import new_pool
 from mlpbench.toolchains import languages
@@ -22,15 +22,15 @@ def pool():
 
 
 @cache
-def judge_of(pool, workload):
+def verifier_of(pool, workload):
     """It keeps the right answer, which takes longer to find than all the rest."""
-    return Judge(catalogue.work_of(catalogue.on_sample(catalogue.find_one(workload))), pool)
+    return Verifier(catalogue.work_of(catalogue.on_sample(catalogue.find_one(workload))), pool)
 
 
 def verified(pool, workload, impl):
-    work = (judge := judge_of(pool, workload)).work
+    work = (verifier := verifier_of(pool, workload)).work
     program = languages.find(impl).build(work.workload.network.dtype)
-    return judge.verify_strictly(program, work.samples, result_of(program, work.job(work.samples), 1), 1)
+    return verifier.verify_strictly(program, work.samples, result_of(program, work.job(work.samples), 1), 1)
 
 
 @pytest.mark.parametrize(

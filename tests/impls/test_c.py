@@ -16,8 +16,8 @@ import pytest
 
 from mlpbench import Model, Network, Params, Unsupported, initialize
 from mlpbench.correctness.cases import candidates
-from mlpbench.correctness.judge import result_of
 from mlpbench.correctness.tolerance import Expectation
+from mlpbench.correctness.verifier import result_of
 from mlpbench.data.dataset import Split
 from mlpbench.impls import registry
 from mlpbench.network.params import flatten
@@ -75,7 +75,7 @@ def assert_right(factory, dtype, threads=1):
         ]
     for expected in JOBS[dtype]:
         with Session(factory, expected.job, threads) as session:
-            assert expected.judge(session.once()).fault is None, expected.job.net
+            assert expected.agreement(session.once()).fault is None, expected.job.net
 
 
 def driven(recipe, dtype, *emulator):
@@ -148,7 +148,7 @@ def test_threads_are_right_and_repeat_their_bits(threads):
     for job in large_jobs("float32"):
         with Session(factory, job, threads) as session:
             assert len({session.once().tobytes() for _ in range(5)}) == 1
-            assert Expectation(job).judge(session.result()).fault is None
+            assert Expectation(job).agreement(session.result()).fault is None
 
 
 def thread_states():
@@ -213,7 +213,7 @@ def test_thread_sanitizer_finds_no_race_in_c_tuned_and_finds_a_planted_one():
         factory = driven(recipe, "float32", "setarch", "--addr-no-randomize")
         for job in large_jobs("float32"):
             with Session(factory, job, 3) as session:
-                assert Expectation(job).judge(session.once()).fault is None
+                assert Expectation(job).agreement(session.once()).fault is None
 
     under_the_sanitizer(registry.TUNED)
     team = shutil.copytree(Path(registry.TUNED).parent, Path("racy").absolute()) / "team.h"

@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import quantile_test
 
 from mlpbench.record.earlier import Version1Estimates
-from mlpbench.record.estimates import Estimate, mean_of, unpaired_speedup
+from mlpbench.record.estimates import Estimate, judge, mean_of, unpaired_speedup
 from mlpbench.record.standings import Standings
 from support import invented_run, readings
 
@@ -57,7 +57,7 @@ def test_the_interval_of_version_1_is_scipys(count):
     ],
 )
 def test_the_one_rule(low, high, verdict):
-    assert Estimate((low + high) / 2, low, high).verdict(0.02) == verdict
+    assert judge(Estimate((low + high) / 2, low, high), 0.02) == verdict
 
 
 def test_pairing_cancels_drift_and_a_row_agrees_with_itself():

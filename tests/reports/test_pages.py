@@ -158,7 +158,7 @@ def test_charts_name_what_failed_and_mark_what_is_projected():
     for row in run.rows:
         row.projected = row.impl == "c-O3"
     results = columns.by_workload(table.results(run))
-    pictures = [*figures.of_run(run, results).values(), figures.bars(run, results, "")]
+    pictures = [*figures.of_run(run, results).values(), figures.bars(run, results, "", {})]
     assert len(pictures) == 4
     for words in (" ".join(words_in(picture)) for picture in pictures):
         assert "bad.c" in words and "wrong" in words and "projected" in words
@@ -167,7 +167,7 @@ def test_charts_name_what_failed_and_mark_what_is_projected():
 @pytest.mark.parametrize(("slowest", "tick"), [(4, "2×"), (900, "100×")])
 def test_the_bars_of_all_workloads_share_one_axis(slowest, tick):
     run = run_of({"xor": {"numpy": slowest, "c-O3": 1}, "or": {"numpy": 2e-6, "c-O3": 1e-6}})
-    bars = figures.bars(run, columns.by_workload(table.results(run)), "")
+    bars = figures.bars(run, columns.by_workload(table.results(run)), "", {})
     assert words_in(bars).count(tick) == 2  # above and below
     ends = re.findall(r'<path d="M \S+ \S+ \nL (\S+) [^>]*fill: #0072b2', bars.files["svg"].decode())
     assert len(ends) == 2 and ends[0] == ends[1]  # c-O3 is the fastest on both

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from mlpbench.correctness.check import Checker
-from mlpbench.correctness.judge import Judge
+from mlpbench.correctness.verifier import Verifier
 from mlpbench.impls.numpy import Vectorised
 from mlpbench.record.estimates import MIN_ROUNDS, TRUSTED_ROUNDS, estimate
 from mlpbench.record.schema import Build, Reading
@@ -132,9 +132,9 @@ def measured(factories, *changes, rounds=2, pool=None):
         )
         for name, factory in factories.items()
     }
-    check, baseline = WorkloadCheck(Judge(work, pool), Checker(pool), 0, 15, 1), next(iter(factories))
+    check, baseline = WorkloadCheck(Verifier(work, pool), Checker(pool), 0, 15, 1), next(iter(factories))
     rows = list(check.rows([PythonFile(name, name) for name in factories], builds))
-    taken = measure.measure(check.entries(rows, builds), baseline, check.judge, Until(rounds=rounds))
+    taken = measure.measure(check.entries(rows, builds), baseline, check.verifier, Until(rounds=rounds))
     return {row.impl: taken.row_after(row) for row in rows}, estimate(taken.readings, baseline)
 
 

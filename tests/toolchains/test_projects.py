@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 from mlpbench.correctness.cases import cases_of
-from mlpbench.correctness.judge import result_of
 from mlpbench.correctness.limits import refuse_beyond_limits
 from mlpbench.correctness.tolerance import Expectation
+from mlpbench.correctness.verifier import result_of
 from mlpbench.errors import Broken, Failure, InputError, Unavailable, Unsupported
 from mlpbench.network.params import flatten
 from mlpbench.network.spec import Network
@@ -42,7 +42,7 @@ def kept_names(name):
 def is_right(name, dtype="float32"):
     workload = catalogue.find_one(str(tiny())).changed(network={"dtype": dtype})
     job = cases_of(workload, Accepts())[0].job()
-    return not Expectation(job).judge(result_of(languages.find(name).build(dtype), job, 1)).fault
+    return not Expectation(job).agreement(result_of(languages.find(name).build(dtype), job, 1)).fault
 
 
 @pytest.mark.parametrize("name", ["mnist-online", "mnist-batch"])
@@ -54,7 +54,7 @@ def test_the_cases_keep_within_the_limits_and_still_refuse_a_small_error(name):
         assert job.calls[0][1] == case.second_call(job)[1] == 0.5
     job = cases_of(workload, LIMITS)[0].job()
     right = Expectation(job)
-    assert right.judge(right.exact + 0.01 * (right.exact - flatten(job.start))).fault
+    assert right.agreement(right.exact + 0.01 * (right.exact - flatten(job.start))).fault
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def try_version(
     memory_limit: options.Memory = options.DEFAULT_MEMORY,
 ) -> None:
     """Check a file, and say whether it is faster than its last version."""
-    from mlpbench.correctness.judge import Judge
+    from mlpbench.correctness.verifier import Verifier
     from mlpbench.record import versions
     from mlpbench.runs import planning, tries
     from mlpbench.runs.building import new_pool
@@ -69,9 +69,9 @@ def try_version(
         raise InputError(f"{path} is no file of yours. `mlpbench new mine.c` writes one to start from.")
     else:
         with new_pool(request.limits, threads) as pool:
-            judge = Judge(catalogue.work_of(chosen), pool)
+            verifier = Verifier(catalogue.work_of(chosen), pool)
             while True:
-                answer = tries.attempt(_contender(str(path), cc, cflags), judge, folder)
+                answer = tries.attempt(_contender(str(path), cc, cflags), verifier, folder)
                 if as_json:
                     print(json.dumps(_as_json(answer)), flush=True)
                 else:
@@ -213,7 +213,7 @@ def explain(
     memory_limit: options.Memory = options.DEFAULT_MEMORY,
 ) -> None:
     """Say where the time goes, and what to try next."""
-    from mlpbench.correctness.judge import Judge
+    from mlpbench.correctness.verifier import Verifier
     from mlpbench.files import file_stem, refuse_unwritable
     from mlpbench.profiling.findings import findings
     from mlpbench.record.schema import Result
@@ -235,7 +235,7 @@ def explain(
             new_pool(Limits(timeout, memory_limit), 1) as pool,
             progress_bar(quiet_when_piped=True) as progress,
         ):
-            profile = Explainer(recipe, Judge(catalogue.work_of(chosen), pool)).explain(progress)
+            profile = Explainer(recipe, Verifier(catalogue.work_of(chosen), pool)).explain(progress)
     except Failure as failure:
         result = Result().failed(failure)
         if as_json:

@@ -79,7 +79,7 @@ class Checker:
 
     def _fault(self, seen: Observation) -> Fault | None:
         for when, right, result, earlier in self._calls(seen):
-            if difference := right.judge(result).fault:
+            if difference := right.agreement(result).fault:
                 return Fault(right, result, difference, when, earlier)
         return None
 

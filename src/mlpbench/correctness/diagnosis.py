@@ -36,7 +36,7 @@ class Fault:
     @np.errstate(all="ignore")
     def is_given_by(self, mistaken: Expectation) -> bool:
         left, whole = (np.linalg.norm(self.result - each.exact) for each in (mistaken, self.right))
-        return bool(left < UNEXPLAINED * whole) and not mistaken.judge(self.result).fault
+        return bool(left < UNEXPLAINED * whole) and not mistaken.agreement(self.result).fault
 
     def comes_from(self, weights: Params) -> bool:
         return self.is_given_by(Expectation(replace(self.right.job, start=weights)))

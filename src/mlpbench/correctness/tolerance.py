@@ -44,7 +44,7 @@ class Expectation:
         self.nudged: dict[int, list[Array]] = {}  # by direction
 
     @np.errstate(all="ignore")
-    def judge(self, result: Array) -> Agreement:
+    def agreement(self, result: Array) -> Agreement:
         nudged: list[Array] = []
         differences = list(self._differences(result, nudged))
         for direction in range(NUDGE_DIRECTIONS):

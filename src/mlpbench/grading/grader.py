@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 from mlpbench.correctness.check import Checker
-from mlpbench.correctness.judge import Judge
+from mlpbench.correctness.verifier import Verifier
 from mlpbench.errors import Failure, InputError, MachineFault
 from mlpbench.files import cache_folder
 from mlpbench.grading.advice import Advice, advice_from
@@ -70,15 +70,15 @@ class Grader:
         if C.language in self.task.languages and Machine.here(self.task).compiler:
             self._try_the_build()
         baseline = replace(loaded.baseline_recipe(Path(tempfile.mkdtemp())), name=BASELINE)
-        self.judge = Judge(loaded.work, self.pool)
+        self.verifier = Verifier(loaded.work, self.pool)
         # A submission does the whole work unless that would pass the task's timeout.
         seconds = MIN_ROUNDS * self.task.timeout
-        self.check = WorkloadCheck(self.judge, Checker(self.pool), SEED, seconds, STANDARD_SECONDS)
+        self.check = WorkloadCheck(self.verifier, Checker(self.pool), SEED, seconds, STANDARD_SECONDS)
         try:
             admitted = self.check.admit([baseline, languages.find(TUNED)])
         except InputError as error:
             raise MachineFault(str(error)) from None
-        taken = measure(list(admitted.entries.values()), BASELINE, self.judge, Until())
+        taken = measure(list(admitted.entries.values()), BASELINE, self.verifier, Until())
         if (row := taken.row_after(admitted.rows[BASELINE])).status != "ok":
             raise MachineFault(
                 f"the baseline {self.task.baseline} has no time: {row.outcome}\n{row.details}".strip()
@@ -97,7 +97,7 @@ class Grader:
 
     def grade_again(self, order: Order) -> Grade:
         """After a failure that load may have caused. No other student is graded meanwhile."""
-        taken = measure([self.baseline], BASELINE, self.judge, Until(rounds=1))
+        taken = measure([self.baseline], BASELINE, self.verifier, Until(rounds=1))
         if BASELINE in taken.failures:
             return Grade().failed(_baseline_failed(taken))
         # If other programs still hold the core, it gets the task's time on its share of the core.
@@ -191,7 +191,7 @@ class Grader:
             Measurement(earlier.readings if earlier else {}),
             until_settled(self.task, row.projected),
         )
-        for taken in measuring([self.baseline, entry], BASELINE, self.judge, until, taken):  # noqa: B020
+        for taken in measuring([self.baseline, entry], BASELINE, self.verifier, until, taken):  # noqa: B020
             announce("after its check")  # each round starts this worker's time limit anew
             taken.row_after(row).raise_unless_ok()
             if BASELINE in taken.failures:

@@ -13,7 +13,7 @@ from mlpbench.grading.grade import Timing
 from mlpbench.grading.gradebook import Gradebook
 from mlpbench.grading.loaded_task import LoadedTask, Machine
 from mlpbench.grading.marking import Mark
-from mlpbench.record.estimates import Estimate
+from mlpbench.record.estimates import Estimate, judge
 from mlpbench.record.schema import MARGIN
 from mlpbench.reports.columns import speed
 from mlpbench.reports.rendering import write_page
@@ -101,6 +101,6 @@ def ranked(marks: list[Mark]) -> Iterator[tuple[int, Mark, Timing]]:
         gain = timing.speedup
         # They were not timed side by side, so the interval spans the extremes of both.
         over_leader = Estimate(gain.value / leader.value, gain.low / leader.high, gain.high / leader.low)
-        if over_leader.verdict(MARGIN) == "slower":
+        if judge(over_leader, MARGIN) == "slower":
             rank, leader = place, gain
         yield rank, mark, timing

@@ -9,7 +9,7 @@ from typing import Annotated, Self
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from mlpbench.errors import InputError, one_of
-from mlpbench.record.estimates import Estimate
+from mlpbench.record.estimates import Estimate, judge
 from mlpbench.record.schema import MARGIN
 from mlpbench.toml_file import Section, read_toml, validated
 from mlpbench.toolchains import c_flags, languages
@@ -30,7 +30,7 @@ class Level(Section):
         """Neither faster nor slower than the level, by the rule behind every other verdict."""
         if self.speedup is None:
             return False
-        return gain.scaled(1 / self.speedup).verdict(MARGIN) not in ("faster", "slower")
+        return judge(gain.scaled(1 / self.speedup), MARGIN) not in ("faster", "slower")
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import starmap
 
 from mlpbench.errors import InputError
-from mlpbench.record.estimates import Estimate, Verdict, unpaired_speedup
+from mlpbench.record.estimates import Estimate, Verdict, judge, unpaired_speedup
 from mlpbench.record.schema import Row, Run
 from mlpbench.record.standings import Standings
 
@@ -27,7 +27,7 @@ class Change:
 
     @property
     def verdict(self) -> Verdict:
-        return self.speedup.verdict(self.margin)
+        return judge(self.speedup, self.margin)
 
 
 @dataclass(frozen=True)

@@ -37,15 +37,16 @@ class Estimate:
     def scaled(self, factor: float) -> "Estimate":
         return Estimate(self.value * factor, self.low * factor, self.high * factor)
 
-    def verdict(self, margin: float) -> Verdict:
-        """On a speed-up. This one rule is behind every sentence, rank and comparison."""
-        if self.low > 1 + margin:
-            return "faster"
-        if self.high < 1 / (1 + margin):
-            return "slower"
-        if self.low >= 1 / (1 + margin) and self.high <= 1 + margin:
-            return "equal"
-        return "undecided"
+
+def judge(speedup: Estimate, margin: float) -> Verdict:
+    """This one rule is behind every sentence, rank and comparison."""
+    if speedup.low > 1 + margin:
+        return "faster"
+    if speedup.high < 1 / (1 + margin):
+        return "slower"
+    if speedup.low >= 1 / (1 + margin) and speedup.high <= 1 + margin:
+        return "equal"
+    return "undecided"
 
 
 class Estimates:

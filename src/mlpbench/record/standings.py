@@ -3,7 +3,7 @@
 from typing import Literal
 
 from mlpbench.record.earlier import Version1Estimates, Version2Estimates
-from mlpbench.record.estimates import Estimates, estimate
+from mlpbench.record.estimates import Estimates, estimate, judge
 from mlpbench.record.schema import Run
 
 METHODS = {"whole passes": Estimates, "turns": Version2Estimates, "fastest call": Version1Estimates}
@@ -35,7 +35,7 @@ class Standings:
         fastest_first = [impl for impl in self.estimates.fastest_first() if impl in self.rows]
         for place, impl in enumerate(fastest_first, 1):
             gain = self.speedup(impl, leader)
-            if gain is None or gain.verdict(self.plan.margin) == "slower":
+            if gain is None or judge(gain, self.plan.margin) == "slower":
                 leader, ranked[impl] = impl, place
             ranked[impl] = ranked[leader]
         return ranked

@@ -22,7 +22,7 @@ WORKER_MODULES = (
     "mlpbench.benchmarks.training",
     "mlpbench.impls.numpy",
     "mlpbench.impls.python",
-    "mlpbench.correctness.judge",
+    "mlpbench.correctness.verifier",
     "mlpbench.timing.stopwatch",
 )
 BUILT_IN_SECONDS = 600  # --timeout is for users' code, and not for compiling ours

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from mlpbench.correctness.cases import Case, cases_of
 from mlpbench.correctness.check import Checker, Passed
-from mlpbench.correctness.judge import Judge
 from mlpbench.correctness.observer import General
+from mlpbench.correctness.verifier import Verifier
 from mlpbench.errors import TIMED, Failure
 from mlpbench.network.spec import DTYPES
 from mlpbench.record.schema import Build, Contender, Row
@@ -60,7 +60,7 @@ class Check:
                     )
                 for work in works:
                     check = WorkloadCheck(
-                        Judge(work, pool),
+                        Verifier(work, pool),
                         checker,
                         self.seed,
                         self.profile.seconds,

@@ -11,8 +11,8 @@ from functools import partial
 
 from mlpbench.correctness.cases import cases_of
 from mlpbench.correctness.check import CHANGED_INPUTS, Checker
-from mlpbench.correctness.judge import Accepted, Judge
 from mlpbench.correctness.limits import RIGHT_ON_THE_REAL_WORK, refuse_beyond_limits, undeclared_limits
+from mlpbench.correctness.verifier import Accepted, Verifier
 from mlpbench.errors import TIMED, Failure
 from mlpbench.record.estimates import MIN_ROUNDS
 from mlpbench.record.schema import Row
@@ -41,7 +41,7 @@ class Admitted:
 
 @dataclass(frozen=True)
 class WorkloadCheck:
-    judge: Judge
+    verifier: Verifier
     checker: Checker
     seed: int
     seconds: float  # for all the rounds. A user's file is timed whole if the fewest rounds fit into that.
@@ -51,13 +51,13 @@ class WorkloadCheck:
 
     def admit(self, recipes: Sequence[Recipe]) -> Admitted:
         """Builds and checks them, for a measurement that is not a run."""
-        builds = build_all(recipes, [self.judge.work.workload.network.dtype], self.judge.pool, quiet)
+        builds = build_all(recipes, [self.verifier.work.workload.network.dtype], self.verifier.pool, quiet)
         rows = list(self.rows(recipes, builds))
         entries = self.entries(rows, builds)
         return Admitted(builds, {row.impl: row for row in rows}, {entry.name: entry for entry in entries})
 
     def rows(self, recipes: Sequence[Recipe], builds: Mapping[str, Built]) -> Iterator[Row]:
-        workload = self.judge.work.workload
+        workload = self.verifier.work.workload
 
         def check(recipe: Recipe) -> Row:
             row = Row(workload=workload.name, impl=recipe.name)
@@ -69,19 +69,19 @@ class WorkloadCheck:
             except Failure as failure:
                 again = partial(self._row, recipe)
                 return row.failed(
-                    with_its_line(failure, recipe, workload.network.dtype, self.judge.pool, again)
+                    with_its_line(failure, recipe, workload.network.dtype, self.verifier.pool, again)
                 )
 
-        return self.judge.pool.map(check, recipes)
+        return self.verifier.pool.map(check, recipes)
 
     def entries(self, rows: Sequence[Row], builds: Mapping[str, Built]) -> list[Entry]:
         """What is to be timed: the rows that are ok, or that differ on purpose."""
-        dtype = self.judge.work.workload.network.dtype
+        dtype = self.verifier.work.workload.network.dtype
         return [
             Entry(
                 row.impl,
                 program,
-                self.judge.job(row.samples),
+                self.verifier.job(row.samples),
                 row.pass_seconds,
                 warms_up=not row.projected and row.pass_seconds < SHORT_SECONDS,
                 times_set_params=row.times_set_params,
@@ -91,13 +91,13 @@ class WorkloadCheck:
         ]
 
     def _row(self, recipe: Recipe, program: Program) -> Row:
-        work, pool = self.judge.work, self.judge.pool
+        work, pool = self.verifier.work, self.verifier.pool
         timeout, is_trusted = pool.limits.seconds, recipe.built_in or recipe.name in self.trusted
         limit = min(self.whole_seconds if recipe.built_in else self.seconds / MIN_ROUNDS, timeout)
         refuse_beyond_limits(program.accepts, work)
         with pool.worker(program) as worker:
             stopwatch = worker.create(Stopwatch, program, pool.threads)
-            trials = Trials(stopwatch, self.judge, program)
+            trials = Trials(stopwatch, self.verifier, program)
             timed = trials.longest(limit)
             # The tests prove the built-ins, so a run spends less time on them than on a user's file.
             cases = cases_of(work.workload, program.accepts)
@@ -118,7 +118,7 @@ class WorkloadCheck:
             accepted = trials.verified(checked)
             if not is_trusted:
                 trials.verify_as_timed(timed)
-        loss, accuracy = work.score(self.judge.job(checked), trial.result)
+        loss, accuracy = work.score(self.verifier.job(checked), trial.result)
 
         notes, times_set_params = (
             [program.note, accepted.note],
@@ -159,11 +159,11 @@ class WorkloadCheck:
         if failure.status not in ("wrong", "crashed") or program.differs:
             return failure
         try:
-            trials.verified(samples := trials.longest(self.judge.pool.limits.seconds))
+            trials.verified(samples := trials.longest(self.verifier.pool.limits.seconds))
         except Failure:
             return failure
         lines = [f"{RIGHT_ON_THE_REAL_WORK} of {samples:,} samples, and fails only on awkward cases."]
-        if limits := undeclared_limits(program, self.judge.work, self.checker):
+        if limits := undeclared_limits(program, self.verifier.work, self.checker):
             lines += [
                 "It passes those too within these limits. If they are meant, declare them in an impl.toml "
                 "beside it (a grading task ignores them):",
@@ -175,39 +175,39 @@ class WorkloadCheck:
 class Trials:
     """One implementation's first passes over jobs of several lengths. None is made twice."""
 
-    def __init__(self, stopwatch: Remote[Stopwatch], judge: Judge, program: Program) -> None:
-        self.stopwatch, self.judge, self.program = stopwatch, judge, program
+    def __init__(self, stopwatch: Remote[Stopwatch], verifier: Verifier, program: Program) -> None:
+        self.stopwatch, self.verifier, self.program = stopwatch, verifier, program
         self.done: dict[int, Trial] = {}
 
     def of(self, samples: int) -> Trial:
         if samples not in self.done:
             self.stopwatch.worker.expected_seconds = 4 * self.expected(samples)
-            self.done[samples] = self.stopwatch.call(Stopwatch.trial, self.judge.job(samples))
+            self.done[samples] = self.stopwatch.call(Stopwatch.trial, self.verifier.job(samples))
         return self.done[samples]
 
     def verified(self, samples: int) -> Accepted:
         trial = self.of(samples)
         if not trial.inputs_intact:
             raise Failure("wrong", CHANGED_INPUTS)
-        return self.judge.verify_strictly(self.program, samples, trial.result, trial.seconds)
+        return self.verifier.verify_strictly(self.program, samples, trial.result, trial.seconds)
 
     def verify_as_timed(self, samples: int) -> None:
         """Judges what a round would, so that `check` does not pass what `run` then refuses."""
-        job, results = self.judge.job(samples), [self.of(samples).result]
+        job, results = self.verifier.job(samples), [self.of(samples).result]
         if self.of(samples).seconds < REPEATED_SECONDS:
             if samples != list(self.done)[-1]:
                 self.stopwatch.call(Stopwatch.trial, job)
             self.stopwatch.call(Stopwatch.take, 1)
-            results = self.stopwatch.call(Stopwatch.results_to_judge)
+            results = self.stopwatch.call(Stopwatch.results_to_verify)
         for result in results:
-            self.judge.verify(self.program, job, result)
+            self.verifier.verify(self.program, job, result)
 
     def expected(self, samples: int) -> float:
         """Seconds, by the longest job so far."""
         return self.done[max(self.done)].seconds * samples / max(self.done) if self.done else 0.0
 
     def longest(self, limit: float) -> int:
-        step, timeout = self.judge.work.step, self.judge.pool.limits.seconds
+        step, timeout = self.verifier.work.step, self.verifier.pool.limits.seconds
         if step > LARGE_BATCH:
             part = LARGE_BATCH // 8
             if (seconds := (self._seconds(part) - self._seconds(1)) * step / part) > timeout / 2:
@@ -216,14 +216,14 @@ class Trials:
                     f"one batch of {step:,} rows would take it about {seconds:,.0f} s, "
                     f"which is too long for a --timeout of {timeout:g} s",
                 )
-        return longest_job(self.judge.work, self._seconds, limit)
+        return longest_job(self.verifier.work, self._seconds, limit)
 
     def _seconds(self, samples: int) -> float:
-        if self.program.accepts.batch_size and samples < self.judge.work.step:
+        if self.program.accepts.batch_size and samples < self.verifier.work.step:
             return 0.0
         try:
             return self.of(samples).seconds
         except Failure as failure:
-            if failure.status == "unsupported" and samples < self.judge.work.step:
+            if failure.status == "unsupported" and samples < self.verifier.work.step:
                 return 0.0  # it need not take batches that the workload does not have
             raise

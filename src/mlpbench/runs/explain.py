@@ -7,12 +7,12 @@ from dataclasses import replace
 from typing import ParamSpec, TypeVar
 
 from mlpbench.correctness.check import Checker
-from mlpbench.correctness.judge import Judge
+from mlpbench.correctness.verifier import Verifier
 from mlpbench.errors import Failure
 from mlpbench.profiling import counting
 from mlpbench.profiling.profile import FlagTrial, Profile, Roofline
 from mlpbench.profiling.profiler import PROFILED_SECONDS, SHORT_SECONDS, profiled
-from mlpbench.record.estimates import Estimates, estimate
+from mlpbench.record.estimates import Estimates, estimate, judge
 from mlpbench.record.schema import MARGIN
 from mlpbench.runs.building import Progress
 from mlpbench.runs.checking import WorkloadCheck
@@ -36,11 +36,11 @@ R = TypeVar("R")
 
 
 class Explainer:
-    def __init__(self, recipe: Recipe, judge: Judge) -> None:
-        self.recipe, self.work, self.pool = recipe, judge.work, judge.pool
+    def __init__(self, recipe: Recipe, verifier: Verifier) -> None:
+        self.recipe, self.work, self.pool = recipe, verifier.work, verifier.pool
         self.dtype = self.work.workload.network.dtype
         self.check = WorkloadCheck(
-            judge, Checker(self.pool), secrets.randbelow(2**31), SECONDS, WHOLE_SECONDS
+            verifier, Checker(self.pool), secrets.randbelow(2**31), SECONDS, WHOLE_SECONDS
         )
         density = data_facts(self.work).density
         self.profile = Profile(recipe.name, self.work.workload, density, widest_bits=widest_vector_bits())
@@ -72,10 +72,10 @@ class Explainer:
 
         def are_decided(found: Estimates) -> bool:
             gains = [found.speedup(kind, name, LOOK_CONFIDENCE) for kind in trials]
-            return all(gain.verdict(MARGIN) != "undecided" for gain in gains if gain)
+            return all(judge(gain, MARGIN) != "undecided" for gain in gains if gain)
 
         entries = [*admitted.entries.values(), *variants.entries.values()]
-        taken = measure(entries, name, self.check.judge, Until(SECONDS, are_decided))
+        taken = measure(entries, name, self.check.verifier, Until(SECONDS, are_decided))
         taken.row_after(admitted.rows[name]).raise_unless_ok()
         found = estimate(taken.readings, name)
         self.profile.seconds = {impl: found.time(impl).value for impl in found.times if impl not in trials}
@@ -91,7 +91,7 @@ class Explainer:
                 if self.recipe.takes_c_options
                 else f'flags = "{words}" in an impl.toml'
             )
-            is_faster = bool(gain and gain.verdict(MARGIN) == "faster")
+            is_faster = bool(gain and judge(gain, MARGIN) == "faster")
             self.profile.trials[kind] = FlagTrial(
                 flags, option, gain, is_faster, taken.row_after(variants.rows[kind]).reason
             )

@@ -6,11 +6,11 @@ from dataclasses import replace
 from itertools import product
 
 from mlpbench.correctness.check import Checker
-from mlpbench.correctness.judge import Judge
+from mlpbench.correctness.verifier import Verifier
 from mlpbench.errors import InputError
 from mlpbench.impls.registry import BUILT_IN, CORE
 from mlpbench.record.compare import Change, Comparison
-from mlpbench.record.estimates import Estimates, estimate
+from mlpbench.record.estimates import Estimates, estimate, judge
 from mlpbench.record.schema import Contender, Row
 from mlpbench.runs import planning
 from mlpbench.runs.building import Progress, new_pool
@@ -42,7 +42,7 @@ def compared(
     ):
         pairs, seed = dict(_pairs(request.impls, before, after, warn)), secrets.randbelow(2**31)
         checks = [
-            WorkloadCheck(Judge(work, pool), Checker(pool), seed, SECONDS, WHOLE_SECONDS) for work in works
+            WorkloadCheck(Verifier(work, pool), Checker(pool), seed, SECONDS, WHOLE_SECONDS) for work in works
         ]
         for done, (check, impl) in enumerate(product(checks, pairs)):
             progress("Comparing", done, len(checks) * len(pairs))
@@ -79,7 +79,7 @@ def _pairs(
 def _side_by_side(
     impl: str, pair: dict[str, Contender], check: WorkloadCheck, threshold: float
 ) -> tuple[Row, Row, Change | None]:
-    workload = check.judge.work.workload.name
+    workload = check.verifier.work.workload.name
     admitted = check.admit([replace(recipe_of(contender), name=side) for side, contender in pair.items()])
     entries = list(admitted.entries.values()) if len(admitted.entries) == len(SIDES) else []
     # Both do the very same job in the same way, even where only one of them could do the whole work.
@@ -97,9 +97,9 @@ def _side_by_side(
 
     def is_decided(found: Estimates) -> bool:
         gain = found.speedup(AFTER, BEFORE, LOOK_CONFIDENCE)
-        return gain is None or gain.verdict(threshold) != "undecided"
+        return gain is None or judge(gain, threshold) != "undecided"
 
-    taken = measure(entries, BEFORE, check.judge, Until(SECONDS, is_decided))
+    taken = measure(entries, BEFORE, check.verifier, Until(SECONDS, is_decided))
     absent = Row(workload=workload, impl=impl, status="unavailable", reason="that revision does not have it")
     old, new = (
         taken.row_after(admitted.rows[side]).model_copy(update={"impl": impl}) if side in pair else absent

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from mlpbench.correctness.judge import Judge
+from mlpbench.correctness.verifier import Verifier
 from mlpbench.errors import Failure
 from mlpbench.record.schema import Attempt, Race, Row
 from mlpbench.record.standings import Standings
@@ -13,7 +13,7 @@ from mlpbench.timing.rounds import Entry
 
 
 def raced(
-    race: Race, judge: Judge, entries: list[Entry], standings: Standings, progress: Progress
+    race: Race, verifier: Verifier, entries: list[Entry], standings: Standings, progress: Progress
 ) -> Iterator[list[Row]]:
     """The rows, after each seed's attempts to reach the target accuracy."""
     rows, by_name = {impl: standings.rows[impl] for impl in standings.ranks()}, {e.name: e for e in entries}
@@ -28,7 +28,7 @@ def raced(
         twins = {
             e.name: firsts.setdefault(e.program.source_hash + (e.program.code_hash or e.name), e) for e in due
         }
-        course, starters = Course(judge, race, seed), list(firsts.values())
+        course, starters = Course(verifier, race, seed), list(firsts.values())
         outcomes: dict[str, Attempt | Failure] = {}
         for first in range(0, len(starters), GROUP):
             outcomes |= course.attempts(starters[first : first + GROUP])

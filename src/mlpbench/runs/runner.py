@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from mlpbench.correctness.check import Checker
-from mlpbench.correctness.judge import Judge
+from mlpbench.correctness.verifier import Verifier
 from mlpbench.errors import TIMED, Failure, InputError
 from mlpbench.record import store
 from mlpbench.record.estimates import MIN_ROUNDS
@@ -52,10 +52,10 @@ def complete(folder: Path, progress: Progress) -> Run:
             run = _checked(run, folder, checks, recipes, builds, progress)
             run = _timed(run, folder, checks, builds, pool, progress)
             for name, check in checks.items():
-                if plan.race and check.judge.work.workload.training:
+                if plan.race and check.verifier.work.workload.training:
                     standings = Standings(run, name)
                     entries = check.entries(list(standings.rows.values()), builds)
-                    for rows in raced(plan.race, check.judge, entries, standings, progress):
+                    for rows in raced(plan.race, check.verifier, entries, standings, progress):
                         run = _saved(run, folder, rows)
         return _saved(run, folder, finished=True)
 
@@ -103,7 +103,9 @@ def _check_of(work: Work, plan: Plan, pool: Pool) -> WorkloadCheck:
     share = 1.0 if name in plan.main_workloads else SWEEP_SHARE
     lengths = {impl: checked for impl, (_, checked) in plan.lengths.get(name, {}).items()}
     seconds, whole_seconds = plan.seconds * share, plan.whole_seconds * share
-    return WorkloadCheck(Judge(work, pool), Checker(pool), plan.seed, seconds, whole_seconds, lengths=lengths)
+    return WorkloadCheck(
+        Verifier(work, pool), Checker(pool), plan.seed, seconds, whole_seconds, lengths=lengths
+    )
 
 
 def _checked(
@@ -122,14 +124,14 @@ def _checked(
         for row in check.rows(entered, builds):
             rows.append(row)
             progress("Checking", number * len(entered) + len(rows), len(checks) * len(entered))
-        run = _saved(run, folder, check.judge.pool.map(partial(_with_memory, check, builds), rows))
+        run = _saved(run, folder, check.verifier.pool.map(partial(_with_memory, check, builds), rows))
     return run
 
 
 def _with_memory(check: WorkloadCheck, builds: dict[str, Built], row: Row) -> Row:
     try:
         for entry in check.entries([row], builds):
-            return row.model_copy(update={"memory_bytes": peak_memory(entry, check.judge.pool)})
+            return row.model_copy(update={"memory_bytes": peak_memory(entry, check.verifier.pool)})
     except Failure as failure:
         return row.failed(failure)
     return row
@@ -163,11 +165,11 @@ def _timed(
 
 def _rounds(run: Run, check: WorkloadCheck, builds: dict[str, Built]) -> Iterator[list[Row]]:
     """One workload's rows, after each round that it still needs."""
-    plan, name = run.plan, check.judge.work.workload.name
+    plan, name = run.plan, check.verifier.work.workload.name
     rows = [row for row in run.rows if row.workload == name and row.status in TIMED]
     until = Until(check.seconds, lambda found: found.are_precise(plan.precision or 0), plan.rounds)
     earlier = Measurement({row.impl: tuple(row.rounds) for row in rows})
-    for taken in measuring(check.entries(rows, builds), plan.baseline, check.judge, until, earlier):
+    for taken in measuring(check.entries(rows, builds), plan.baseline, check.verifier, until, earlier):
         yield [taken.row_after(row) for row in rows]
 
 

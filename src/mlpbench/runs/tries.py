@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mlpbench.correctness.check import Checker
-from mlpbench.correctness.judge import Judge
+from mlpbench.correctness.verifier import Verifier
 from mlpbench.errors import InputError
 from mlpbench.files import file_stem
 from mlpbench.record import versions
-from mlpbench.record.estimates import Estimate, Estimates, estimate
+from mlpbench.record.estimates import Estimate, Estimates, estimate, judge
 from mlpbench.record.schema import MARGIN, Build, Contender, Row
 from mlpbench.record.versions import History, Version
 from mlpbench.runs import contenders, planning
@@ -45,11 +45,11 @@ def folder_for(path: Path, workload: str, threads: int) -> Path:
     return RESULTS / "tries" / file_stem(os.path.relpath(path)) / file_stem(work)
 
 
-def attempt(contender: Contender, judge: Judge, folder: Path) -> Answer:
+def attempt(contender: Contender, verifier: Verifier, folder: Path) -> Answer:
     with alone_in(folder):
         history = versions.load(folder)
         previous, best = history.latest_correct, history.best_version
-        version = _kept(contender, contenders.files_of(contender, judge.pool), history, folder)
+        version = _kept(contender, contenders.files_of(contender, verifier.pool), history, folder)
         rivals = {"previous": previous} if best == previous else {"previous": previous, "best": best}
         entered = {THIS: version, **{name: rival for name, rival in rivals.items() if rival}}
         recipes = [
@@ -57,10 +57,10 @@ def attempt(contender: Contender, judge: Judge, folder: Path) -> Answer:
         ]
 
         seed = secrets.randbelow(2**31)
-        check = WorkloadCheck(judge, Checker(judge.pool), seed, SECONDS, WHOLE_SECONDS, trusted=rivals)
+        check = WorkloadCheck(verifier, Checker(verifier.pool), seed, SECONDS, WHOLE_SECONDS, trusted=rivals)
         admitted = check.admit([*recipes, languages.find(TUNED)])
         entries = list(admitted.entries.values()) if THIS in admitted.entries else []
-        taken = measure(entries, THIS, judge, Until(SECONDS, _is_decided))
+        taken = measure(entries, THIS, verifier, Until(SECONDS, _is_decided))
         rows = {name: taken.row_after(row) for name, row in admitted.rows.items()}
         row, found = rows.pop(THIS), estimate(taken.readings, THIS)
         gains = {name: gain for name in rows if (gain := found.speedup(THIS, name))}
@@ -70,18 +70,18 @@ def attempt(contender: Contender, judge: Judge, folder: Path) -> Answer:
             version.seconds_per_sample, version.projected = found.time(THIS).value, row.projected
             version.behind_tuned = 1 / gains[TUNED].value if TUNED in gains else None
             over_best = gains.get("previous" if best == previous else "best")
-            if best is None or (over_best and over_best.verdict(MARGIN) == "faster"):
+            if best is None or (over_best and judge(over_best, MARGIN) == "faster"):
                 history.best = version.number
         history.versions.append(version)
         versions.save(history, folder)
-    command = contender.check_command([], seed, judge.pool.threads)
+    command = contender.check_command([], seed, verifier.pool.threads)
     failures = {name: rival for name, rival in rows.items() if rival.status != "ok"}
     return Answer(version, row, admitted.builds[THIS].record, command, previous, best, gains, failures)
 
 
 def _is_decided(found: Estimates) -> bool:
     gains = [found.speedup(THIS, rival, LOOK_CONFIDENCE) for rival in ("previous", "best")]
-    return all(gain.verdict(MARGIN) != "undecided" for gain in gains if gain)
+    return all(judge(gain, MARGIN) != "undecided" for gain in gains if gain)
 
 
 def _kept(contender: Contender, files: list[Path], history: History, folder: Path) -> Version:

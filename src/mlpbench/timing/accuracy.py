@@ -7,7 +7,7 @@ from itertools import count, islice
 
 import numpy as np
 
-from mlpbench.correctness.judge import Judge
+from mlpbench.correctness.verifier import Verifier
 from mlpbench.errors import Failure
 from mlpbench.network import formulas
 from mlpbench.network.params import Params, unflatten
@@ -24,10 +24,10 @@ HOPELESS = 1.5  # times the budget
 class Course:
     """One seed's initial weights and order of rows, which every implementation trains from."""
 
-    def __init__(self, judge: Judge, race: Race, seed: int) -> None:
-        workload = judge.work.workload.seeded(seed)
-        self.work = Work(workload, judge.work.dataset, workload.start())
-        self.judge, self.race, self.seed = Judge(self.work, judge.pool), race, seed
+    def __init__(self, verifier: Verifier, race: Race, seed: int) -> None:
+        workload = verifier.work.workload.seeded(seed)
+        self.work = Work(workload, verifier.work.dataset, workload.start())
+        self.verifier, self.race, self.seed = Verifier(self.work, verifier.pool), race, seed
         self.test_inputs = self.work.dataset.test.inputs(workload.network.dtype).astype(np.float64)
         self.start = Attempt(
             seed=seed, curve=[(0.0, self._accuracy(self.work.start))], epochs=0, reached=False
@@ -53,7 +53,7 @@ class Course:
         """They train side by side, stage after stage, each from the weights that it has reached."""
         attempts = {entry.name: self.start for entry in entries}
         weights = {entry.name: self.work.start for entry in entries}  # of those that go on
-        with Round(self.judge.pool) as this_round:
+        with Round(self.verifier.pool) as this_round:
             for number, stage in enumerate(islice(_stages(self.work), MAX_SCORES)):
                 going = [
                     replace(
@@ -76,7 +76,7 @@ class Course:
                     )
                     try:
                         if not number or (attempt.reached and not self.seed):
-                            self.judge.verify(entry.program, entry.job, result)
+                            self.verifier.verify(entry.program, entry.job, result)
                     except Failure as failure:
                         this_round.drop(entry.name, failure)
                         continue

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from time import perf_counter
 
-from mlpbench.correctness.judge import Judge
+from mlpbench.correctness.verifier import Verifier
 from mlpbench.errors import Failure
 from mlpbench.record.estimates import MIN_ROUNDS, Estimates, estimate
 from mlpbench.record.schema import Reading, Row
@@ -55,12 +55,12 @@ class Until:
         return is_late or taken.rounds >= MOST_ROUNDS or self.is_answered(estimate(taken.readings, baseline))
 
 
-def measure(entries: Sequence[Entry], baseline: str, judge: Judge, until: Until) -> Measurement:
-    return [Measurement(), *measuring(entries, baseline, judge, until, Measurement())][-1]
+def measure(entries: Sequence[Entry], baseline: str, verifier: Verifier, until: Until) -> Measurement:
+    return [Measurement(), *measuring(entries, baseline, verifier, until, Measurement())][-1]
 
 
 def measuring(
-    entries: Sequence[Entry], baseline: str, judge: Judge, until: Until, taken: Measurement
+    entries: Sequence[Entry], baseline: str, verifier: Verifier, until: Until, taken: Measurement
 ) -> Iterator[Measurement]:
     """All that has been measured, after each round. It goes on from `taken`."""
     by_name = {entry.name: entry for entry in entries}
@@ -71,7 +71,7 @@ def measuring(
         for group in _groups(left, baseline):
             number = 1 + max((each[-1].round for each in readings.values() if each), default=-1)
             present, began = [by_name[name] for name in group if name not in failures], perf_counter()
-            timed, failed = _checked_round(present, judge)
+            timed, failed = _checked_round(present, verifier)
             spent = (perf_counter() - began) / len(present)
             for name, own in timed.items():
                 reading = Reading(round=number, passes=own.count, spent_seconds=spent, **vars(own.passes))
@@ -92,15 +92,15 @@ def _groups(names: list[str], baseline: str) -> list[list[str]]:
     return [[baseline] * (baseline in names) + others[first::count] for first in range(count)]
 
 
-def _checked_round(entries: list[Entry], judge: Judge) -> tuple[dict[str, Timed], dict[str, Failure]]:
+def _checked_round(entries: list[Entry], verifier: Verifier) -> tuple[dict[str, Timed], dict[str, Failure]]:
     """A time counts only if the passes that took it gave the right result."""
-    with Round(judge.pool) as this_round:
+    with Round(verifier.pool) as this_round:
         timed = this_round.time(entries)
     failures = this_round.failures
     for entry in entries:
         try:
             for result in timed[entry.name].results if entry.name in timed else ():
-                judge.verify(entry.program, entry.job, result)
+                verifier.verify(entry.program, entry.job, result)
         except Failure as failure:
             failures[entry.name] = failure
     return {name: each for name, each in timed.items() if name not in failures}, failures

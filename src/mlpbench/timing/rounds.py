@@ -81,7 +81,7 @@ class Round:
         timed = {}
         for name in passes:
             with self._running(name) as stopwatch:
-                results = stopwatch.call(Stopwatch.results_to_judge)
+                results = stopwatch.call(Stopwatch.results_to_verify)
                 timed[name] = Timed(passes[name], counts[name], running[name], results)
         return timed
 

@@ -97,7 +97,7 @@ class Stopwatch:
         first = seconds = self.take(1).seconds * job.samples
         if self.may_compile:
             seconds = self.take(1).seconds * job.samples
-        result, later = self.results_to_judge()[0], []
+        result, later = self.results_to_verify()[0], []
         for _ in range(3):
             session.reset()
             later.append(session.set_params_seconds)
@@ -105,7 +105,7 @@ class Stopwatch:
         # What set_params takes beyond its first call, which came before it had seen any data, is work.
         return Trial(seconds, result, session.inputs_intact(), preparing, min(later) - loading > seconds / 2)
 
-    def results_to_judge(self) -> list[Array]:
+    def results_to_verify(self) -> list[Array]:
         """The first result, and the one that was farthest from it. All the others lie between."""
         self._keep_result()
         return self.results

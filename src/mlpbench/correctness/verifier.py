@@ -1,4 +1,4 @@
-"""Judges results of a workload's real work, at its real size."""
+"""Verifies results of a workload's real work, at its real size."""
 
 import threading
 from collections.abc import Iterator
@@ -40,7 +40,7 @@ class Accepted:
     note: str = ""
 
 
-class Judge:
+class Verifier:
     """For one workload. It keeps the right answers, which are found by the `Job` object itself."""
 
     def __init__(self, work: Work, pool: Pool) -> None:
@@ -51,7 +51,7 @@ class Judge:
         self.lock = threading.Lock()
 
     def job(self, samples: int, gentle: bool = False) -> Job:
-        """The start of the work. Its right answer is kept for as long as the judge is."""
+        """The start of the work. Its right answer is kept for as long as the verifier is."""
         job = self.work.job(samples)
         if gentle:
             job = job.at_rate(min(GENTLE_STEPS * job.batch_size / samples, 1 / 8))
@@ -93,7 +93,7 @@ class Judge:
                     )
                 if program.differs:  # only its distance is wanted
                     return Agreement(expectation.distance(result), 0, None), name, expectation
-                verdict = expectation.judge(result), name, expectation
+                verdict = expectation.agreement(result), name, expectation
                 if not verdict[0].fault:
                     break
         return verdict
