@@ -228,10 +228,14 @@ def times(run: Run, workload: str, rows: dict[str, Any]) -> tuple[Figure, str, s
 
 
 @drawing("svg", "png")
-def bars(run: Run, results: Results, title: str, labels: dict[str, str]) -> tuple[Figure, str, str]:
+def bars(
+    run: Run, results: Results, title: str, labels: dict[str, str] | None = None
+) -> tuple[Figure, str, str]:
     """For a post. Each time is a multiple of its workload's shortest, so that one scale serves all."""
     lines: list[tuple[str, Any, float]] = []  # a heading, or else a row and its workload's shortest time
-    for name, rows in results.items():
+    labels = labels or {}
+    for name in findings.timed_workloads(run):
+        rows = results[name]
         (shown, others), definition = (
             (list(rows.values()), "") if labels else _shown(rows),
             run.workload(name),
