@@ -5,7 +5,6 @@ asv files an exception as failed, and NotImplementedError as skipped.
 
 import atexit
 import os
-import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, chdir
@@ -72,8 +71,8 @@ class Checked(ABC):
         recipe, work = _recipe_at_the_commit(_CONTENDERS[impl]), catalogue.work_of(self.workload)
         atexit.register((cleanup := ExitStack()).close)
         pool, profile = cleanup.enter_context(new_pool(Limits(), 1)), PROFILES["standard"]
-        self.verifier, seed = Verifier(work, pool), secrets.randbelow(2**31)
-        check = WorkloadCheck(self.verifier, Checker(pool), seed, profile.seconds, profile.whole_seconds)
+        self.verifier = Verifier(work, pool)
+        check = WorkloadCheck(self.verifier, Checker(pool), profile.seconds, profile.whole_seconds)
         admitted = check.admit([recipe])
         self.row = admitted.rows[recipe.name]
         if self.row.status in FAULTS:

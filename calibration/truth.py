@@ -50,7 +50,7 @@ def _admitted(workload: str, names: list[str]) -> Iterator[tuple[Verifier, dict[
     profile, work = PROFILES["standard"], catalogue.work_of(catalogue.on_sample(catalogue.find_one(workload)))
     with new_pool(Limits(120), 1) as pool:
         pool.lane.cores = pool.cores()
-        check = WorkloadCheck(Verifier(work, pool), Checker(pool), 0, profile.seconds, profile.whole_seconds)
+        check = WorkloadCheck(Verifier(work, pool), Checker(pool), profile.seconds, profile.whole_seconds)
         yield check.verifier, check.admit(list(map(languages.find, names))).entries
 
 

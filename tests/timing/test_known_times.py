@@ -132,7 +132,7 @@ def measured(factories, *changes, rounds=2, pool=None):
         )
         for name, factory in factories.items()
     }
-    check, baseline = WorkloadCheck(Verifier(work, pool), Checker(pool), 0, 15, 1), next(iter(factories))
+    check, baseline = WorkloadCheck(Verifier(work, pool), Checker(pool), 15, 1), next(iter(factories))
     rows = list(check.rows([PythonFile(name, name) for name in factories], builds))
     taken = measure.measure(check.entries(rows, builds), baseline, check.verifier, Until(rounds=rounds))
     return {row.impl: taken.row_after(row) for row in rows}, estimate(taken.readings, baseline)

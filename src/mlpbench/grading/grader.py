@@ -41,7 +41,6 @@ from mlpbench.workers import sandbox
 from mlpbench.workers.child import announce
 
 TUNED = "c-tuned"
-SEED = 0  # the same for everyone, so that a student meets the cases that the teacher will
 FAULTLESS = Sources(("empty.c",), {"empty.c": b'#include "mlp.h"\n#include <math.h>\n'})
 PLACE = re.compile(rf"/[^\s\"']*/{NESTING}/")  # where a submission's files lay while it was graded
 # A run's hints name options, which a student cannot give here.
@@ -73,7 +72,7 @@ class Grader:
         self.verifier = Verifier(loaded.work, self.pool)
         # A submission does the whole work unless that would pass the task's timeout.
         seconds = MIN_ROUNDS * self.task.timeout
-        self.check = WorkloadCheck(self.verifier, Checker(self.pool), SEED, seconds, STANDARD_SECONDS)
+        self.check = WorkloadCheck(self.verifier, Checker(self.pool), seconds, STANDARD_SECONDS)
         try:
             admitted = self.check.admit([baseline, languages.find(TUNED)])
         except InputError as error:

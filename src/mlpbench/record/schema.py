@@ -60,7 +60,7 @@ class Plan(Evolving):
     whole_seconds: float  # a built-in does the whole work if that takes no longer
     threads: int
     baseline: str
-    seed: int  # of the check's last cases
+    seed: int  # for the commands that repeat a check
     timeout_seconds: float
     memory_megabytes: int
     workloads: list[StoredWorkload]

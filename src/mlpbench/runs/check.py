@@ -62,7 +62,6 @@ class Check:
                     check = WorkloadCheck(
                         Verifier(work, pool),
                         checker,
-                        self.seed,
                         self.profile.seconds,
                         self.profile.whole_seconds,
                     )

@@ -43,7 +43,6 @@ class Admitted:
 class WorkloadCheck:
     verifier: Verifier
     checker: Checker
-    seed: int
     seconds: float  # for all the rounds. A user's file is timed whole if the fewest rounds fit into that.
     whole_seconds: float  # a built-in does the whole work if that takes no longer
     trusted: Collection[str] = ()  # contenders that have passed before

@@ -1,6 +1,5 @@
 """`mlpbench explain`: checks and profiles one implementation, and times it beside the built-ins."""
 
-import secrets
 import shlex
 from collections.abc import Callable
 from dataclasses import replace
@@ -39,9 +38,7 @@ class Explainer:
     def __init__(self, recipe: Recipe, verifier: Verifier) -> None:
         self.recipe, self.work, self.pool = recipe, verifier.work, verifier.pool
         self.dtype = self.work.workload.network.dtype
-        self.check = WorkloadCheck(
-            verifier, Checker(self.pool), secrets.randbelow(2**31), SECONDS, WHOLE_SECONDS
-        )
+        self.check = WorkloadCheck(verifier, Checker(self.pool), SECONDS, WHOLE_SECONDS)
         density = data_facts(self.work).density
         self.profile = Profile(recipe.name, self.work.workload, density, widest_bits=widest_vector_bits())
 

@@ -1,6 +1,5 @@
 """`mlpbench compare REV REV`: each implementation is taken from both, checked, and timed against itself."""
 
-import secrets
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import product
@@ -40,9 +39,9 @@ def compared(
         copied_out(later) as after,
         new_pool(request.limits, request.threads) as pool,
     ):
-        pairs, seed = dict(_pairs(request.impls, before, after, warn)), secrets.randbelow(2**31)
+        pairs = dict(_pairs(request.impls, before, after, warn))
         checks = [
-            WorkloadCheck(Verifier(work, pool), Checker(pool), seed, SECONDS, WHOLE_SECONDS) for work in works
+            WorkloadCheck(Verifier(work, pool), Checker(pool), SECONDS, WHOLE_SECONDS) for work in works
         ]
         for done, (check, impl) in enumerate(product(checks, pairs)):
             progress("Comparing", done, len(checks) * len(pairs))

@@ -103,9 +103,7 @@ def _check_of(work: Work, plan: Plan, pool: Pool) -> WorkloadCheck:
     share = 1.0 if name in plan.main_workloads else SWEEP_SHARE
     lengths = {impl: checked for impl, (_, checked) in plan.lengths.get(name, {}).items()}
     seconds, whole_seconds = plan.seconds * share, plan.whole_seconds * share
-    return WorkloadCheck(
-        Verifier(work, pool), Checker(pool), plan.seed, seconds, whole_seconds, lengths=lengths
-    )
+    return WorkloadCheck(Verifier(work, pool), Checker(pool), seconds, whole_seconds, lengths=lengths)
 
 
 def _checked(

@@ -2,12 +2,12 @@
 
 import filecmp
 import os
-import secrets
 import shutil
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from mlpbench.correctness.cases import FIXED_SEED
 from mlpbench.correctness.check import Checker
 from mlpbench.correctness.verifier import Verifier
 from mlpbench.errors import InputError
@@ -56,8 +56,7 @@ def attempt(contender: Contender, verifier: Verifier, folder: Path) -> Answer:
             replace(contenders.recipe_of(each.contender, folder), name=name) for name, each in entered.items()
         ]
 
-        seed = secrets.randbelow(2**31)
-        check = WorkloadCheck(verifier, Checker(verifier.pool), seed, SECONDS, WHOLE_SECONDS, trusted=rivals)
+        check = WorkloadCheck(verifier, Checker(verifier.pool), SECONDS, WHOLE_SECONDS, trusted=rivals)
         admitted = check.admit([*recipes, languages.find(TUNED)])
         entries = list(admitted.entries.values()) if THIS in admitted.entries else []
         taken = measure(entries, THIS, verifier, Until(SECONDS, _is_decided))
@@ -74,7 +73,7 @@ def attempt(contender: Contender, verifier: Verifier, folder: Path) -> Answer:
                 history.best = version.number
         history.versions.append(version)
         versions.save(history, folder)
-    command = contender.check_command([], seed, verifier.pool.threads)
+    command = contender.check_command([], FIXED_SEED, verifier.pool.threads)
     failures = {name: rival for name, rival in rows.items() if rival.status != "ok"}
     return Answer(version, row, admitted.builds[THIS].record, command, previous, best, gains, failures)
 
