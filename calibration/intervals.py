@@ -1,14 +1,18 @@
 """How narrow the intervals are, whether they hold, and how long they take."""
 
+import resource
 import statistics
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
 from calibration.command import all_cores_busy, finished_run, speedups, watched
+from calibration.truth import admitted
 from mlpbench.impls.registry import PORTABLE, STARTERS
 from mlpbench.record.estimates import Estimate, judge
+from mlpbench.timing.measure import Until, measure
 
 CONTROL = ("--impl", "c-asm", "--baseline", "c-O3")
 
@@ -40,7 +44,7 @@ def _widths(gains: list[Estimate]) -> str:
 
 
 def control() -> Iterator[str]:
-    idle = [gain for _ in range(3) for gain in speedups(finished_run(*CONTROL), "c-asm").values()]
+    idle = [gain for _ in range(2) for gain in speedups(finished_run(*CONTROL), "c-asm").values()]
     with all_cores_busy():
         busy = list(speedups(finished_run(*CONTROL), "c-asm").values())
     for machine, gains in (("idle", idle), ("all cores busy", busy)):
@@ -86,10 +90,9 @@ def durations() -> Iterator[str]:
 
 
 def crowd() -> Iterator[str]:
-    for count in (50, 1000):
-        with tempfile.TemporaryDirectory() as folder:
-            for number in range(count):
-                Path(folder, f"{number}.c").write_text((STARTERS / "starter.c").read_text())
-            options = "--no-built-ins", "--workload", "mnist-predict", "--rounds", "1"
-            cost = watched(folder, "run", "--impl", ".", *options)
-        yield f"{count:,} contenders: {cost.seconds:.0f} s, and {cost.megabytes:.0f} MB in the supervisor."
+    with admitted("mnist-predict", ["c-tuned"]) as (verifier, entries):
+        for count in (50, 1000):
+            copies = [replace(entries["c-tuned"], name=str(number)) for number in range(count)]
+            measure(copies, "0", verifier, Until(rounds=1))
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+            yield f"After a round of {count:,} contenders, the supervisor's peak memory is {peak:.0f} MB."

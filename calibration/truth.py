@@ -45,7 +45,7 @@ UNEVEN = {
 
 
 @contextmanager
-def _admitted(workload: str, names: list[str]) -> Iterator[tuple[Verifier, dict[str, Entry]]]:
+def admitted(workload: str, names: list[str]) -> Iterator[tuple[Verifier, dict[str, Entry]]]:
     """As the standard profile would time them."""
     profile, work = PROFILES["standard"], catalogue.work_of(catalogue.on_sample(catalogue.find_one(workload)))
     with new_pool(Limits(120), 1) as pool:
@@ -56,7 +56,7 @@ def _admitted(workload: str, names: list[str]) -> Iterator[tuple[Verifier, dict[
 
 def _against_a_stopwatch(workload: str, names: list[str], is_busy: bool = False) -> Iterator[str]:
     """Rounds alternate with the stopwatch's passes, since the ratios change with a neighbour's load."""
-    with _admitted(workload, names) as (verifier, entries), ExitStack() as stack:
+    with admitted(workload, names) as (verifier, entries), ExitStack() as stack:
         (core,) = verifier.pool.cores()
         watches = {
             name: stack.enter_context(stopwatch(e.program, e.job, core)) for name, e in entries.items()
@@ -101,7 +101,7 @@ def projected() -> Iterator[str]:
     """The whole work runs once, while its start is repeated on the same core. Both count processor time."""
     yield "The time per sample of the start of the work, over that of the whole work:"
     for workload in WORKLOADS:
-        with _admitted(workload, ["python", "numpy", "c-O0"]) as (verifier, entries):
+        with admitted(workload, ["python", "numpy", "c-O0"]) as (verifier, entries):
             (core,), whole_job = verifier.pool.cores(), verifier.job(verifier.work.samples)
             for entry in (entry for entry in entries.values() if entry.job is not whole_job):
                 with (
