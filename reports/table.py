@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from mlpbench.record.estimates import Estimate, judge
+from mlpbench.record.estimates import judge
 from mlpbench.record.rates import operations_per_sample, useful_rate
 from mlpbench.record.schema import Row, Run
 from mlpbench.record.standings import Standings
@@ -43,21 +43,11 @@ def results(run: Run) -> pd.DataFrame:
     return pd.DataFrame(records, columns=COLUMNS).astype(dict.fromkeys(WHOLE_NUMBERS, "Int64"))
 
 
-def versus(run: Run, workload: str, impl: str, other: str) -> Estimate | None:
-    """How many times as fast as `other`, if both were timed."""
-    return Standings(run, workload).speedup(impl, other)
-
-
 def seconds_to_target(row: Row) -> float:
     """The median over seeds, where a miss counts as never."""
-    times = pd.Series(
-        [attempt.curve[-1][0] if attempt.reached else math.inf for attempt in row.attempts], dtype=float
-    )
-    return (
-        float(times.median())
-        if len(times) and not row.race_failure and math.isfinite(times.median())
-        else math.nan
-    )
+    times = [attempt.curve[-1][0] if attempt.reached else math.inf for attempt in row.attempts]
+    median = statistics.median(times) if times and not row.race_failure else math.inf
+    return median if math.isfinite(median) else math.nan
 
 
 def _described(run: Run, row: Row) -> dict[str, Any]:

@@ -64,13 +64,9 @@ def speed_and_interval(gain: Estimate, margin: float, than: str = "") -> tuple[s
     return words, f"[{number(low)}, {number(high)}]"
 
 
-def judged_ratio(gain: Estimate, margin: float, than: str = "") -> str:
+def judged_ratio(gain: Estimate, margin: float = MARGIN, than: str = "") -> str:
     """Such as "171× slower [168, 175]", or "equal within 2%"."""
     return " ".join(speed_and_interval(gain, margin, than)).strip()
-
-
-def compared(gain: Estimate) -> str:
-    return judged_ratio(gain, MARGIN)
 
 
 def span(gains: Collection[Estimate], margin: float, than: str = "") -> str:

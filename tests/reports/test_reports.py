@@ -229,7 +229,7 @@ def test_durations_take_a_readable_unit():
     ],
 )
 def test_a_speed_is_given_in_words(gain, words):
-    assert units.compared(gain) == words
+    assert units.judged_ratio(gain) == words
 
 
 def test_a_range_of_speeds_never_starts_at_one():

@@ -189,14 +189,14 @@ def _show_one(mark: "Mark", out: Path) -> None:
 
 def _show_class(marks: list["Mark"], out: Path) -> None:
     from mlpbench.grading import feedback, gradebook, outputs
-    from mlpbench.reports.units import compared
+    from mlpbench.reports.units import judged_ratio
 
     if len(marks) <= MOST_ROWS:
         rows = [
             [
                 mark.student.name,
                 "" if mark.points is None else f"{mark.points:g}",
-                compared(mark.grade.timing.speedup) if mark.grade.timing else "",
+                judged_ratio(mark.grade.timing.speedup) if mark.grade.timing else "",
                 textwrap.shorten(
                     f"set by hand: {mark.by_hand.comment}"
                     if mark.by_hand

@@ -10,7 +10,7 @@ from mlpbench.record import compare
 from mlpbench.record.schema import Run
 from mlpbench.reports import caveats, columns, findings
 from mlpbench.reports.table import results
-from mlpbench.reports.units import PROJECTED_MEANS, compared, counted
+from mlpbench.reports.units import PROJECTED_MEANS, counted, judged_ratio
 
 
 def show_run(run: Run) -> None:
@@ -77,7 +77,7 @@ def show_reproduction(before: Run, after: Run) -> None:
     if moved := [change for change in ratios if change.verdict in ("faster", "slower")]:
         say(f"Ratios that differ, of {len(ratios)}:")
         lines = [
-            [change.workload, change.impl, compared(change.before), compared(change.after)]
+            [change.workload, change.impl, judged_ratio(change.before), judged_ratio(change.after)]
             for change in moved
         ]
         show_table(["Workload", "Implementation", "Speed then", "Speed now"], lines)

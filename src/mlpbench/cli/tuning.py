@@ -119,7 +119,7 @@ def _show_failure(name: str, result: "Result") -> None:
 
 
 def _show_answer(path: Path, answer: "Answer", workload: str) -> None:
-    from mlpbench.reports.units import compared, duration
+    from mlpbench.reports.units import duration, judged_ratio
 
     version, gains = answer.version, answer.gains
     if version.seconds_per_sample is None:
@@ -136,7 +136,7 @@ def _show_answer(path: Path, answer: "Answer", workload: str) -> None:
     for role, rival in (("previous", answer.previous), ("best", answer.best)):
         title = "the previous and the best" if answer.best == answer.previous else f"the {role}"
         if rival and role in gains:
-            say(f"  Against version {rival.number} ({title}): {compared(gains[role])}.")
+            say(f"  Against version {rival.number} ({title}): {judged_ratio(gains[role])}.")
         elif rival and role in answer.failures:
             say(
                 f"  Version {rival.number} ({title}) has no time to compare with. It keeps its place.",
