@@ -4,8 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from mlpbench.grading.graders import why_no_sandbox
-from mlpbench.workers.launcher import Launcher
+from mlpbench.workers.launcher import Launcher, why_no_sandbox
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -82,6 +82,7 @@ def grade(
     from mlpbench.grading.sheets import Sheet
     from mlpbench.reports.units import counted
     from mlpbench.runs.folder import RESULTS, alone_in
+    from mlpbench.workers.launcher import why_no_sandbox
     from mlpbench.workloads import catalogue
 
     if comment and not set_mark:
@@ -96,8 +97,8 @@ def grade(
         f"{task.stem}-{submissions.resolve().name}" if is_own else task.stem
     )
     with exports.opened(submissions, out, single) as export:
-        if not no_sandbox and not scheduler:
-            _require_sandbox()
+        if not no_sandbox and not scheduler and (why := why_no_sandbox()):
+            raise InputError(f"{why} To run the code with all of your own rights instead, add --no-sandbox.")
         private = tuple(path.resolve() for path in (submissions, out, roster_file) if path)
         loaded = replace(loaded, is_sandboxed=not no_sandbox, private=private)
         if not is_own:
@@ -139,13 +140,6 @@ def grade(
         raise typer.Exit(1)
     if "unavailable" in statuses or (export.is_single and statuses != {"ok"}):
         raise typer.Exit(2)
-
-
-def _require_sandbox() -> None:
-    from mlpbench.grading.graders import why_no_sandbox
-
-    if reason := why_no_sandbox():
-        raise InputError(f"{reason} To run the code with all of your own rights instead, add --no-sandbox.")
 
 
 def _graders(loaded: "LoadedTask", scheduler: str | None) -> AbstractContextManager["Graders"]:

@@ -11,8 +11,9 @@ from uuid import uuid4
 from distributed import Client, Future, KilledWorker, Security, as_completed, connect, get_worker
 
 from mlpbench.errors import Failure, InputError, MachineFault
-from mlpbench.grading.graders import LocalGraders, Step, why_no_sandbox
+from mlpbench.grading.graders import LocalGraders, Step
 from mlpbench.grading.loaded_task import LoadedTask, Machine
+from mlpbench.workers.launcher import why_no_sandbox
 
 CONNECT_SECONDS = 10
 WORKER_SECONDS = 60  # for which a cluster may be without a worker that can grade

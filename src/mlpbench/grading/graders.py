@@ -10,9 +10,7 @@ from mlpbench.grading.grader import Grader
 from mlpbench.grading.loaded_task import LoadedTask, Machine
 from mlpbench.runs.building import BUILT_IN_SECONDS
 from mlpbench.workers.cores import claimed_cores, separate_cores, usable_cores
-from mlpbench.workers.launcher import NoSandbox, SandboxLauncher
 from mlpbench.workers.pool import MAX_LANES, Pool
-from mlpbench.workers.sandbox import Sandbox
 from mlpbench.workers.worker import Limits, Remote
 
 STUDENT_TIMEOUTS = 30  # all the steps for one student may take this many times the task's timeout
@@ -30,14 +28,6 @@ class Graders(Protocol):
 
     def map(self, step: Step[T, R], due: Iterator[T]) -> Iterator[tuple[T, R | Failure]]:
         """In the order in which they finish. Only a few are taken from `due` at a time."""
-
-
-def why_no_sandbox() -> str | None:
-    try:
-        SandboxLauncher([], {}, Sandbox()).close()
-    except NoSandbox as error:
-        return str(error)
-    return None
 
 
 class LocalGraders:

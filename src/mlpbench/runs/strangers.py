@@ -6,12 +6,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from mlpbench.errors import MachineFault
 from mlpbench.impls import registry
 from mlpbench.record.schema import Contender, Plan
 from mlpbench.runs.contenders import SOURCES, recipe_of
 from mlpbench.toolchains.recipe import Recipe
-from mlpbench.workers.launcher import NoSandbox, SandboxLauncher
 from mlpbench.workers.pool import Pool
 from mlpbench.workers.sandbox import Sandbox
 
@@ -20,13 +18,6 @@ def is_installed_code(contender: Contender) -> bool:
     """A compiler or a flag from a run's record can start any program, just as a source can."""
     has_its_own = contender.is_file or contender.built_ins or contender.cc or contender.cflags
     return contender.source in registry.named() and not has_its_own
-
-
-def require_a_sandbox() -> None:
-    try:
-        SandboxLauncher([], {}, Sandbox()).close()
-    except NoSandbox as error:
-        raise MachineFault(f"{error} If you trust the run's sources, add --no-sandbox.") from None
 
 
 @contextmanager

@@ -144,5 +144,13 @@ class NoSandbox(MachineFault):
         )
 
 
+def why_no_sandbox() -> str | None:
+    try:
+        SandboxLauncher([], {}, sandbox.Sandbox()).close()
+    except NoSandbox as error:
+        return str(error)
+    return None
+
+
 def _give_up() -> None:
     raise EOFError
