@@ -82,7 +82,7 @@ def named(name: str) -> Contender:
 def _file(path: Path, name: str | Path) -> Contender:
     source = os.path.normpath(path.absolute())
     typed = f"./{path}" if str(path).startswith("-") else str(path)
-    return Contender(name=_printable(name), source=source, is_file=True, check_arguments=[_printable(typed)])
+    return Contender(name=printable(name), source=source, is_file=True, check_arguments=[printable(typed)])
 
 
 def _implementations_in(folder: Path, warn: Callable[[str], None]) -> list[Path]:
@@ -113,7 +113,7 @@ def _implementations_in(folder: Path, warn: Callable[[str], None]) -> list[Path]
     return found
 
 
-def _printable(name: str | Path) -> str:
+def printable(name: str | Path) -> str:
     return "".join(c if c.isprintable() else "\N{REPLACEMENT CHARACTER}" for c in str(name))
 
 
@@ -123,7 +123,7 @@ def _told_apart(contenders: list[Contender]) -> list[Contender]:
     clashing = [contender for contender in contenders if contender.is_file and counts[contender.name] > 1]
     root = os.path.commonpath([Path(contender.source).parent for contender in clashing]) if clashing else ""
     for contender in clashing:
-        contender.name = _printable(os.path.relpath(contender.source, root))
+        contender.name = printable(os.path.relpath(contender.source, root))
     if len({contender.name for contender in contenders}) < len(contenders):
         for number, contender in enumerate(contenders, 1):
             if contender.is_file:
@@ -228,7 +228,7 @@ def kept(contender: Contender, files: list[Path], run_folder: Path, number: int)
     root = os.path.commonpath([path if path.is_dir() else path.parent for path in (*files, *used)])
 
     def copy_of(file: Path) -> Path:
-        return Path(SOURCES, str(number), _printable(file.relative_to(root)))
+        return Path(SOURCES, str(number), printable(file.relative_to(root)))
 
     for file in files:
         (run_folder / copy_of(file)).parent.mkdir(parents=True, exist_ok=True)

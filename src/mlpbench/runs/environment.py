@@ -3,7 +3,6 @@
 import importlib.metadata
 import os
 import platform
-import subprocess
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +10,7 @@ import psutil
 from threadpoolctl import threadpool_info
 
 from mlpbench.record.schema import Checkout, Environment
+from mlpbench.runs import git
 from mlpbench.toolchains.machine import cpu_facts, cpu_name
 from mlpbench.workers.cores import usable_cores
 
@@ -80,24 +80,12 @@ def describe() -> Environment:
             }
         ),
         blas_variables={name: os.environ[name] for name in KERNEL_VARIABLES if os.environ.get(name)},
-        mlpbench_git=checkout(source.parent) if git(source.parent, "ls-files", source.name) else None,
+        mlpbench_git=checkout(source.parent) if git.ask(source.parent, "ls-files", source.name) else None,
         working_directory_git=checkout(Path.cwd()),
     )
 
 
-def git(folder: Path, *arguments: str) -> str | None:
-    """None where there is no git, or no repository."""
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    with suppress(OSError, subprocess.CalledProcessError):
-        command = ["git", "--no-optional-locks", *arguments]
-        return subprocess.run(
-            command, cwd=folder, env=environment, capture_output=True, text=True, errors="replace", check=True
-        ).stdout.strip()
-    return None
-
-
 def checkout(folder: Path) -> Checkout | None:
-    commit = git(folder, "rev-parse", "HEAD")
-    return (
-        Checkout(commit=commit, dirty=bool(git(folder, "status", "--porcelain", "-uno"))) if commit else None
-    )
+    if not (commit := git.ask(folder, "rev-parse", "HEAD")):
+        return None
+    return Checkout(commit=commit, dirty=bool(git.ask(folder, "status", "--porcelain", "-uno")))

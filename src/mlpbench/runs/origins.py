@@ -9,15 +9,14 @@ from mlpbench.files import visible_files
 from mlpbench.impls import registry
 from mlpbench.record import history
 from mlpbench.record.schema import Contender, Origin, Plan
-from mlpbench.runs import contenders
-from mlpbench.runs.environment import git
+from mlpbench.runs import contenders, git
 
 
 def of(plan: Plan, run_folder: Path) -> dict[str, Origin]:
     origins = {}
     for contender in plan.impls if history.CONFIGURATION.is_file() else ():
         files = _files(contender, run_folder.absolute())
-        hashes = git(Path.cwd(), "hash-object", "--", *map(str, files.values())) or ""
+        hashes = git.ask(Path.cwd(), "hash-object", "--", *map(str, files.values()))
         compiler = history.compiler_of(contenders.recipe_of(contender, run_folder))
         origins[contender.name] = Origin(
             files=dict(zip(files, hashes.split(), strict=False)), compiler=compiler
@@ -41,23 +40,22 @@ def _files(contender: Contender, run_folder: Path) -> dict[str, Path]:
 
 def commit(name: str, dirty: bool = False) -> history.Commit | None:
     """If the working folder's repository has it."""
-    root = git(Path.cwd(), "rev-parse", "--show-toplevel")
-    shown = root and git(Path(root), "rev-list", "-1", "--format=%at", name, "--")
-    if not (root and shown):
+    root = git.ask(Path.cwd(), "rev-parse", "--show-toplevel")
+    shown = root and git.ask(Path(root), "rev-list", "-1", "--format=%at", name, "--")
+    if not shown:
         return None
     _, found, time = shown.split()
     files = dict(_held(Path(root), found))
-    names = frozenset((path.name, content) for path, content in files.items())
+    # By the names that a run gives its copies.
+    names = frozenset((contenders.printable(path.name), content) for path, content in files.items())
     has_built_ins = {Path("impls/registry.py"), Path("src/mlpbench/__init__.py")} <= files.keys()
     return history.Commit(found, int(time), names, has_built_ins, dirty)
 
 
 def _held(repository: Path, commit: str) -> Iterator[tuple[Path, str]]:
     """Each file's path and hash, with those of submodules."""
-    for entry in filter(None, (git(repository, "ls-tree", "-rz", commit) or "").split("\0")):
-        described, _, path = entry.partition("\t")
-        _, kind, content = described.split()
-        if kind == "blob":
-            yield Path(path), content
-        elif (repository / path / ".git").exists():
+    for path, content, is_submodule in git.tree(repository, commit):
+        if is_submodule:
             yield from ((path / inner, held) for inner, held in _held(repository / path, content))
+        else:
+            yield path, content

@@ -1,7 +1,6 @@
 """Implementations as they were at a git revision. The working tree and the index are left alone."""
 
 import os
-import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, chdir, contextmanager
@@ -11,10 +10,9 @@ from pathlib import Path
 from mlpbench.errors import InputError
 from mlpbench.impls import registry
 from mlpbench.record.schema import Contender
-from mlpbench.runs import contenders
+from mlpbench.runs import contenders, git
 
 BUILT_INS = Path("impls")  # in mlpbench's own repository
-SUBMODULE = "160000"
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,7 @@ class Revision:
 def commit_of(revision: str) -> str:
     root = _root()
     try:
-        return _git(root, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+        return git.run(root, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
     except InputError:
         raise InputError(
             f"{revision} is neither a run's folder nor a revision of this repository. "
@@ -65,7 +63,7 @@ def commits_in(span: str) -> list[str]:
     """Oldest first. A single revision stands for itself, and not for all of its ancestors too."""
     is_single = not any(mark in span for mark in ("..", "^!", "^-", "^@"))
     walk = "--no-walk" if is_single else "--reverse"
-    if commits := _git(_root(), "rev-list", walk, "--end-of-options", span, "--").split():
+    if commits := git.run(_root(), "rev-list", walk, "--end-of-options", span, "--").split():
         return commits
     raise InputError(f"{span} holds no commit. Write the older end first, as in HEAD~5..HEAD.")
 
@@ -82,22 +80,12 @@ def _copy(repository: Path, commit: str, to: Path) -> None:
     to.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as folder:
         own_index = {"GIT_INDEX_FILE": f"{folder}/index"}
-        _git(repository, "read-tree", "--no-sparse-checkout", commit, **own_index)
-        _git(repository, "checkout-index", "--all", f"--prefix={to}/", **own_index)
-    for entry in filter(None, _git(repository, "ls-tree", "-rz", commit).split("\0")):
-        described, _, path = entry.partition("\t")
-        mode, _, pinned = described.split()
-        if mode == SUBMODULE and (repository / path / ".git").exists():
+        git.run(repository, "read-tree", "--no-sparse-checkout", commit, **own_index)
+        git.run(repository, "checkout-index", "--all", f"--prefix={to}/", **own_index)
+    for path, pinned, is_submodule in git.tree(repository, commit):
+        if is_submodule:
             _copy(repository / path, pinned, to / path)
 
 
 def _root() -> Path:
-    return Path(_git(Path.cwd(), "rev-parse", "--show-toplevel")).resolve()
-
-
-def _git(folder: Path, *arguments: str, **variables: str) -> str:
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    done = subprocess.run(["git", *arguments], cwd=folder, env=inherited | variables, capture_output=True)
-    if done.returncode:
-        raise InputError(f"git: {os.fsdecode(done.stderr).strip().splitlines()[0].removeprefix('fatal: ')}")
-    return os.fsdecode(done.stdout).strip()
+    return Path(git.run(Path.cwd(), "rev-parse", "--show-toplevel")).resolve()
