@@ -5,7 +5,7 @@ import math
 import numbers
 import re
 import traceback
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -93,3 +93,9 @@ def own_traceback(error: BaseException) -> str:
     )
     headline = f"{type(error).__name__}: {error}".partition("\n")[0]
     return "".join([f"{headline}\n", *frames.format(), *traceback.format_exception_only(error)]).strip()
+
+
+def first_few(names: Sequence[str], most: int = 12) -> str:
+    """For a message. A long list ends in a count."""
+    more = len(names) - most
+    return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")

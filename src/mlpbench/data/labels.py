@@ -2,11 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
 
 import numpy as np
 
-from mlpbench.errors import InputError
+from mlpbench.errors import InputError, first_few
 from mlpbench.network.spec import Array
 
 MAX_LABEL = 9_999
@@ -14,7 +13,6 @@ MAX_LABEL = 9_999
 CODES_FROM, FEW_IN_USE = 256, 0.1
 WELL_FILLED = 5  # beside classes of this many rows, a far-off label on one row is a typing slip
 FEW_WORDS = 0.1  # among numbers, a smaller share of words is taken for typing slips
-MOST_LISTED = 12
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 MISSING = ("", "NA", "N/A", "#N/A", "nan", "NaN", "NULL", "null", "None", "?")
 
@@ -101,7 +99,7 @@ def _plain(label: object) -> str:
 def other_spellings(labels: Array, classes: tuple[str, ...]) -> list[str]:
     """A note on the names that `numbered` takes for a class which is spelt another way."""
     others = np.setdiff1d(labels, classes).tolist() if labels.dtype.kind == "U" else []
-    return [f"took these for other spellings of a class: {listed(others)}"] if others else []
+    return [f"took these for other spellings of a class: {first_few(others)}"] if others else []
 
 
 def _refuse_slip(parts: dict[str, Array], found: Array, counts: Array) -> None:
@@ -129,7 +127,7 @@ def numbered(source: str, labels: Array, classes: tuple[str, ...]) -> Array:
     if outputs.min() < 0:
         raise InputError(
             f"{source}: row {outputs.argmin() + 1:,} has the label {labels[outputs.argmin()].item()!r}, "
-            f"but the classes that were trained on are {listed(classes) if classes else 'numbered from 0'}"
+            f"but the classes that were trained on are {first_few(classes) if classes else 'numbered from 0'}"
         )
     return np.asarray(outputs)
 
@@ -138,11 +136,6 @@ def describe_classes(parts: list[Array], classes: tuple[str, ...]) -> str:
     used = np.unique(np.concatenate(parts))
     count = "1 class" if len(used) == 1 else f"{len(used):,} classes"
     if classes or len(used) == 1:
-        return f"{count} ({listed(tuple(classes[n] if classes else str(n) for n in used))})"
+        return f"{count} ({first_few(tuple(classes[n] if classes else str(n) for n in used))})"
     gaps = tuple(map(str, np.setdiff1d(np.arange(used[0], used[-1]), used)))
-    return f"{count} ({used[0]} to {used[-1]}{f', without {listed(gaps)}' if gaps else ''})"
-
-
-def listed(names: Sequence[str]) -> str:
-    more = len(names) - MOST_LISTED
-    return ", ".join(names[:MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
+    return f"{count} ({used[0]} to {used[-1]}{f', without {first_few(gaps)}' if gaps else ''})"

@@ -9,7 +9,7 @@ from mlpbench.data.images import Images
 from mlpbench.data.known import identify
 from mlpbench.data.locate import find_set
 from mlpbench.data.names import WHOLE
-from mlpbench.errors import InputError
+from mlpbench.errors import InputError, first_few
 from mlpbench.network.encoding import UNIT, Encoding, Scale
 
 
@@ -82,7 +82,7 @@ def _stored_parts(path: Path, test_path: Path | None) -> tuple[dict[str, Images]
     stored, notes = dict(files.parts), []
     if files.passed_over:
         used = [Path(images.source).name for images in stored.values()]
-        notes.append(f"read {' and '.join(used)}, and left out {labels.listed(files.passed_over)}")
+        notes.append(f"read {' and '.join(used)}, and left out {first_few(files.passed_over)}")
     if test_path is not None:
         others = find_set(test_path.expanduser()).parts
         stored["test"] = others.get("test") or next(iter(others.values()))

@@ -10,10 +10,10 @@ import numpy as np
 from mlpbench.data.blocks import packed
 from mlpbench.data.dataset import square
 from mlpbench.data.images import Images, labelled_images
-from mlpbench.data.labels import listed, one_hot_rows
+from mlpbench.data.labels import one_hot_rows
 from mlpbench.data.opening import NotData
 from mlpbench.data.pixels import extent
-from mlpbench.errors import InputError
+from mlpbench.errors import InputError, first_few
 from mlpbench.network.encoding import Scale
 from mlpbench.network.spec import Array
 
@@ -54,7 +54,7 @@ class Table:
         """The one column of text that holds the labels, if there is any text."""
         found = named_labels(self.header) or list(self.texts)
         if len(found) > 1:
-            places = listed([str(column + 1) for column in found])
+            places = first_few([str(column + 1) for column in found])
             raise InputError(
                 f"{self.source} has {len(found)} columns that could be the label ({places}). Keep one."
             )
@@ -102,9 +102,9 @@ def images_in(table: Table) -> Images:
         notes.append(f"took the labels from {places}")
     used = {*table.numbers, *chosen}
     if unused := [name for column, name in enumerate(table.header) if name and column not in used]:
-        notes.append(f"left out the columns named {listed(unused)}")
+        notes.append(f"left out the columns named {first_few(unused)}")
     if extra := [table.header[column] for column in odd if column not in chosen]:
-        notes.append(f"these columns count as pixels too, so remove them if they are not: {listed(extra)}")
+        notes.append(f"these columns count as pixels too, so remove them if they are not: {first_few(extra)}")
     labels = table.labels(chosen)
     return labelled_images(table.source, table.pixels(chosen), labels, *notes)
 

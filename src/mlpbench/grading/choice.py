@@ -3,10 +3,10 @@
 import re
 from dataclasses import dataclass
 
-from mlpbench.errors import Failure
+from mlpbench.errors import Failure, first_few
 from mlpbench.grading.archives import without_suffix
 from mlpbench.grading.sources import Sources
-from mlpbench.grading.submission import File, Submission, looks_like_an_implementation, some_of
+from mlpbench.grading.submission import MOST_NAMED, File, Submission, looks_like_an_implementation
 from mlpbench.grading.symbols import Symbols, SymbolTable
 from mlpbench.impls.registry import STARTERS
 from mlpbench.reports.units import listed
@@ -48,7 +48,7 @@ def choose(submission: Submission, table: SymbolTable) -> Choice:
     notes, used = list(submission.notes), set(submission.with_includes(chosen).values())
     aside = [file for file in submission.files.values() if file not in used]
     if aside and not submission.main:
-        notes.append(f"left aside: {some_of([str(file.path) for file in aside])}")
+        notes.append(f"left aside: {first_few(sorted(str(file.path) for file in aside), MOST_NAMED)}")
     # It may be the file that the student meant, or the one that would have defined a missing function.
     if broken := next((file for file in aside if file in symbols and symbols[file].error), None):
         notes.append(f"{broken.path} was not used, since it {symbols[broken].error}")
@@ -144,7 +144,7 @@ def _why_nothing(submission: Submission) -> str:
     files = submission.files
     if not files:
         return "; ".join(submission.notes) or "no file was handed in"
-    found = f"no implementation among {some_of([str(path) for path in files])}"
+    found = f"no implementation among {first_few(sorted(map(str, files)), MOST_NAMED)}"
     others = (file for file in files.values() if file not in submission.sources)
     if other := next((file for file in others if looks_like_an_implementation(file.entry)), None):
         taken = listed(submission.accepted)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
-from mlpbench.errors import Failure
+from mlpbench.errors import Failure, first_few
 from mlpbench.grading.archives import Entry, Unpacking, of_file, without_suffix
 from mlpbench.grading.sources import NESTING, Sources
 from mlpbench.impls.registry import HEADERS
@@ -175,7 +175,8 @@ class Submission:
             self.notes.append(f"{languages.MANIFEST} is not valid, and was ignored")
             return []
         if ignored := [key for key in given if key not in ("version", "label")]:
-            self.notes.append(f"{languages.MANIFEST} may only choose sources. Ignored: {some_of(ignored)}")
+            keys = first_few(sorted(ignored), MOST_NAMED)
+            self.notes.append(f"{languages.MANIFEST} may only choose sources. Ignored: {keys}")
         named = [self.files.get(_normal(manifests[0].path.parent / name)) for name in dict.fromkeys(names)]
         usable = [file for file in named if file in sources]
         kinds = {file.toolchain for file in usable}
@@ -214,11 +215,6 @@ def _with_original_names(files: list[File]) -> list[File]:
 
 def _normal(path: PurePosixPath) -> PurePosixPath:
     return PurePosixPath(os.path.normpath(path))
-
-
-def some_of(names: list[str]) -> str:
-    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
-    return ", ".join(sorted(names)[:MOST_NAMED]) + more
 
 
 def _too_much() -> Failure:

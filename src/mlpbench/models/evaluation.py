@@ -9,10 +9,9 @@ import numpy as np
 from mlpbench.data.dataset import Split, square
 from mlpbench.data.embedded import read_sample
 from mlpbench.data.known import PUBLISHED
-from mlpbench.data.labels import listed
 from mlpbench.data.names import WHOLE
 from mlpbench.data.reading import read_parts
-from mlpbench.errors import InputError
+from mlpbench.errors import InputError, first_few
 from mlpbench.models.model import Model
 from mlpbench.models.training import provenance_of
 from mlpbench.network import formulas
@@ -81,7 +80,7 @@ def evaluate(
         encoding = model.encoding or dataset.encoding
         if encoding.classes and (data or not provenance):
             raise InputError(
-                f"the model's classes are {listed(encoding.classes)}. Give --data with such labels."
+                f"the model's classes are {first_few(encoding.classes)}. Give --data with such labels."
             )
         if provenance and not data and encoding != dataset.encoding:
             raise InputError(
