@@ -25,6 +25,11 @@ def file_stem(name: str) -> str:
     return name if stem == name else f"{stem}-{hashlib.sha256(name.encode()).hexdigest()[:6]}".lstrip("-")
 
 
+def fingerprint_of(value: object) -> str:
+    """For plain data, whose repr is the same in every process. Stored files hold these."""
+    return hashlib.sha256(repr(value).encode()).hexdigest()
+
+
 def is_left_by_a_tool(folder: Path) -> bool:
     """Such as cargo's target folder, a virtual environment, or a run with its copy of the sources."""
     marks = ("CACHEDIR.TAG", "pyvenv.cfg", "run.json", "versions.json")

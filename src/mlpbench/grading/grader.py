@@ -1,6 +1,5 @@
 """Checks and times one submission after another, beside the baseline. It lives in a worker of its own."""
 
-import hashlib
 import math
 import os
 import re
@@ -15,7 +14,7 @@ import psutil
 from mlpbench.correctness.check import Checker
 from mlpbench.correctness.verifier import Verifier
 from mlpbench.errors import Failure, InputError, MachineFault
-from mlpbench.files import cache_folder
+from mlpbench.files import cache_folder, fingerprint_of
 from mlpbench.grading.advice import Advice, advice_from
 from mlpbench.grading.grade import SUBMISSION, Grade, Timing, until_settled
 from mlpbench.grading.loaded_task import BASELINE, LoadedTask, Machine
@@ -180,7 +179,7 @@ class Grader:
             return []
         with self.pool.worker(program) as worker:
             needed = worker.call(listed_by_nm, program.binary).needed
-        return [hashlib.sha256(repr((program.code_hash, needed)).encode()).hexdigest()]
+        return [fingerprint_of((program.code_hash, needed))]
 
     def _timed(self, row: Row, entry: Entry, earlier: Timing | None) -> Timing:
         """It goes on from an earlier timing of the same code, and adds no round if that is enough."""

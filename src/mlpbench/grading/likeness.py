@@ -1,12 +1,12 @@
 """Tells whether two submissions have the same source, apart from comments, layout and the names of files."""
 
 import ast
-import hashlib
 import re
 from contextlib import suppress
 from functools import cache
 from pathlib import PurePosixPath
 
+from mlpbench.files import fingerprint_of
 from mlpbench.impls.registry import HEADERS, STARTERS
 
 # A comment, or else a string, a word or a sign. Go's //go: lines are orders to its compiler.
@@ -27,7 +27,7 @@ def likeness_of(files: dict[str, bytes], main: str) -> str:
         for tokens in map(_tokens, files, files.values())
     )
     language = PurePosixPath(main).suffix.lower()  # the same text can be built as C and as C++
-    return hashlib.sha256(repr((language, contents)).encode()).hexdigest()
+    return fingerprint_of((language, contents))
 
 
 @cache

@@ -1,6 +1,5 @@
 """A task together with all that it names, so that a machine with no shared disk can grade by it."""
 
-import hashlib
 import importlib.metadata
 import shlex
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from mlpbench.errors import InputError
+from mlpbench.files import fingerprint_of
 from mlpbench.grading.sources import Sources, as_the_task_builds
 from mlpbench.grading.task import LANGUAGES, Task, read_task
 from mlpbench.network.params import flatten
@@ -58,7 +58,7 @@ class LoadedTask:
             flatten(self.work.start).tobytes(),
         )
         baseline = self.baseline and self.baseline.fingerprint
-        return hashlib.sha256(repr((task, work, baseline, self.is_sandboxed, machine)).encode()).hexdigest()
+        return fingerprint_of((task, work, baseline, self.is_sandboxed, machine))
 
 
 def load_task(path: Path) -> LoadedTask:

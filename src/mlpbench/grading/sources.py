@@ -1,12 +1,12 @@
 """The files of one implementation, held in memory so that they can be sent to any machine."""
 
-import hashlib
 import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Self
 
+from mlpbench.files import fingerprint_of
 from mlpbench.grading.likeness import likeness_of
 from mlpbench.grading.rules import GRADED
 from mlpbench.grading.task import Task
@@ -37,7 +37,7 @@ class Sources:
 
     @property
     def fingerprint(self) -> str:
-        return hashlib.sha256(repr((self.compiled, sorted(self.files.items()))).encode()).hexdigest()
+        return fingerprint_of((self.compiled, sorted(self.files.items())))
 
     @cached_property
     def likeness(self) -> str:

@@ -1,11 +1,11 @@
 """`mlpbench run --commits`: a run for each commit, in a folder that the same command finds again."""
 
-import hashlib
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from mlpbench.files import fingerprint_of
 from mlpbench.impls.registry import named
 from mlpbench.record import store
 from mlpbench.runs import environment, planning
@@ -19,7 +19,7 @@ def planned(
     """Each commit with its run's folder, oldest first. One that lacks a file is passed over."""
     setting = environment.describe().model_dump(exclude={"working_directory_git", "mlpbench_git"})
     options = request, list(planning.workloads_of(request, [])), setting, os.environ.get("CC")
-    key = hashlib.sha256(repr(options).encode()).hexdigest()[:6]
+    key = fingerprint_of(options)[:6]
     for commit in commits_in(span):
         folder = (out or RESULTS / "commits") / f"{commit[:10]}-{key}"
         if not store.holds_run(folder):

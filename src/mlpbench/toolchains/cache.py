@@ -1,6 +1,5 @@
 """The build cache, which several runs may fill at the same time."""
 
-import hashlib
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -8,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from mlpbench.errors import MachineFault
-from mlpbench.files import cache_folder, write_atomically
+from mlpbench.files import cache_folder, fingerprint_of, write_atomically
 from mlpbench.toolchains.machine import cpu_facts
 from mlpbench.toolchains.recipe import hash_of
 
@@ -39,8 +38,7 @@ def build_seconds(product: Path) -> float:
 
 
 def folder_for(settings: object, inputs: list[Path]) -> Path:
-    key = repr((settings, hash_of(inputs), cpu_facts()))
-    return cache_folder() / "build" / hashlib.sha256(key.encode()).hexdigest()[:24]
+    return cache_folder() / "build" / fingerprint_of((settings, hash_of(inputs), cpu_facts()))[:24]
 
 
 def writable(folder: Path) -> Path:

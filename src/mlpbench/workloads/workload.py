@@ -1,7 +1,6 @@
 """The workload file: a network, how it starts, how it is trained, and on what."""
 
 import dataclasses
-import hashlib
 from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -10,6 +9,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
 from mlpbench.errors import InputError, one_of
+from mlpbench.files import fingerprint_of
 from mlpbench.network.encoding import BYTES, Scale, checked_scale
 from mlpbench.network.initial import DISTRIBUTIONS, RAND_MAX, SCHEMES, initialize
 from mlpbench.network.params import Params, refuse_oversized
@@ -160,7 +160,7 @@ class Workload(Section):
 
     def fingerprint(self, *also: object) -> str:
         data = self.data.model_dump(exclude={"scale"})  # the data's checksum covers it
-        return hashlib.sha256(repr((self.arithmetic(), data, also)).encode()).hexdigest()
+        return fingerprint_of((self.arithmetic(), data, also))
 
 
 def _with_its_scale(stored: Any) -> Any:
