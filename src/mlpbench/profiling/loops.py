@@ -8,7 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from mlpbench.profiling.disassembly import Instruction, Place
-from mlpbench.profiling.watching import REGISTERS, Watched
+from mlpbench.profiling.watching import Watched
+from mlpbench.toolchains.machine import MEMORY_OPERAND, REGISTERS
 
 HOT = 0.03  # of the time
 ENOUGH_VISITS = 50  # with fewer, or with no trace, each instruction counts once
@@ -29,7 +30,6 @@ STORE = re.compile(r"v?mov\w+ %[xyz]mm\d+,.*\((?!%rsp|%rbp\))|st[rp] ")
 BROADCAST = re.compile(r"\w*broadcast|.*\{1to")
 FLOAT64 = re.compile(r"v?\w+[sp]d |\w+ (d\d|v\d+\.2d)")
 SINGLE_VALUE = re.compile(r"v?(\w+s[sd]|insertps|mov[hl]p[sd]|movd) ")  # these read or write one real
-MEMORY = re.compile(r"(-?0x[0-9a-f]+)?\((?:%(\w+))?(?:,%(\w+),(\d))?\)")
 CALL = re.compile(r"(?:callq?|bl) .*<([^@>]+)")
 
 
@@ -134,7 +134,7 @@ def _steps(body: list[Instruction], watched: Watched) -> list[int]:
     steps, found = watched.steps, [0] * len(body)
     bursts = np.cumsum(steps[:, -1] == 0)
     for number, instruction in enumerate(body):
-        operand = MEMORY.search(instruction.text)
+        operand = MEMORY_OPERAND.search(instruction.text)
         if not operand or "mm" not in instruction.text:  # only reals are of interest
             continue
         _, base, index, scale = operand.groups()

@@ -19,6 +19,7 @@ from mlpbench.network.spec import Array
 from mlpbench.profiling.disassembly import Place
 from mlpbench.timing.clock import Clock
 from mlpbench.toolchains.c import C
+from mlpbench.toolchains.machine import REGISTERS
 from mlpbench.toolchains.recipe import Program
 from mlpbench.workloads.job import Job
 from mlpbench.workloads.session import Session
@@ -26,7 +27,6 @@ from mlpbench.workloads.session import Session
 WATCHER = C("watcher", str(Path(__file__).with_name("watcher.c")), ("-O2",), built_in=True)
 SECONDS = 1.0
 INTERRUPT_MICROSECONDS, BURST_MICROSECONDS = 397, 211  # primes, so that they keep step with no loop
-REGISTERS = (*(f"r{n}" for n in range(8, 16)), "rdi", "rsi", "rbp", "rbx", "rdx", "rax", "rcx", "rsp", "rip")
 ENOUGH_STEPS = 30_000
 ZERO_PAIRS = 7
 MOST_ITEMS = 8  # of a list, that are looked at for arrays

@@ -12,13 +12,11 @@ from pathlib import Path
 
 from mlpbench.impls.protocol import Factory
 from mlpbench.toolchains.c import C
+from mlpbench.toolchains.machine import MEMORY_OPERAND, REGISTERS
 from mlpbench.toolchains.recipe import Program, Recipe
 from mlpbench.toolchains.tools import file_meant
 
 HANDLER = C("crash handler", str(Path(__file__).with_name("crash_handler.c")), ("-O0",), built_in=True)
-# In the order in which the handler prints them.
-REGISTERS = (*(f"r{n}" for n in range(8, 16)), "rdi", "rsi", "rbp", "rbx", "rdx", "rax", "rcx", "rsp")
-OPERAND = re.compile(r"(-?0x[0-9a-f]+)?\((?:%(\w+))?(?:,%(\w+),(\d))?\)")
 VECTOR_BYTES = {"%zmm": 64, "%ymm": 32, "%xmm": 16}
 HIGHEST_ADDRESS = 2**47  # the processor refuses a wild pointer beyond it in the same way
 
@@ -59,7 +57,7 @@ def _misalignment(library: Path, offset: int, printed: str) -> str:
     listing = _output("objdump", "--disassemble", "--no-show-raw-insn", *limits, library)
     instruction = listing.partition(f" {offset:x}:\t")[2].partition("\n")[0]
     size = next((size for name, size in VECTOR_BYTES.items() if name in instruction), None)
-    if not (size and (operand := OPERAND.search(instruction))):
+    if not (size and (operand := MEMORY_OPERAND.search(instruction))):
         return ""
     displacement, base, index, scale = operand.groups("0")
     address = (int(displacement, 16) + registers.get(base, 0) + registers.get(index, 0) * int(scale)) % 2**64

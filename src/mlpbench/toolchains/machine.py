@@ -13,6 +13,10 @@ from mlpbench.toolchains.recipe import hash_of
 
 ELF_CODE = (".text", ".rodata", ".data")
 MACH_O_CODE = (b"__text", b"__const", b"__literal4", b"__literal8", b"__literal16", b"__cstring", b"__data")
+# Of x86-64, in the order in which Linux gives them to a signal's handler.
+REGISTERS = (*(f"r{n}" for n in range(8, 16)), "rdi", "rsi", "rbp", "rbx", "rdx", "rax", "rcx", "rsp", "rip")
+# As objdump writes one: displacement, base, index and scale.
+MEMORY_OPERAND = re.compile(r"(-?0x[0-9a-f]+)?\((?:%(\w+))?(?:,%(\w+),(\d))?\)")
 
 
 @cache
