@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
 from mlpbench.errors import InputError, one_of
 
@@ -20,6 +20,11 @@ def known_keys(given: Any, known: Collection[str]) -> Any:
     if len(tidy) < len(given):
         raise InputError("a key appears twice, in different spellings")
     return tidy
+
+
+def choice(kind: str, known: Collection[str]) -> BeforeValidator:
+    """For a value that may be typed as freely as a key."""
+    return BeforeValidator(lambda given: one_of(kind, given, known))
 
 
 class Section(BaseModel):

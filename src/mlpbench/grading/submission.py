@@ -14,7 +14,6 @@ from mlpbench.grading.archives import Entry, Unpacking, of_file, without_suffix
 from mlpbench.grading.sources import NESTING, Sources
 from mlpbench.impls.registry import HEADERS
 from mlpbench.toolchains import languages
-from mlpbench.toolchains.library import Library
 from mlpbench.toolchains.manifest import Manifest
 from mlpbench.toolchains.python import PythonFile
 from mlpbench.toolchains.recipe import Recipe
@@ -72,8 +71,7 @@ class File:
 
 
 def is_source(entry: Entry) -> bool:
-    toolchain = languages.BY_SUFFIX.get(entry.path.suffix.lower(), Library)
-    return entry.read is not None and toolchain is not Library
+    return entry.read is not None and languages.is_source(entry.path)
 
 
 def looks_like_an_implementation(entry: Entry) -> bool:
@@ -179,8 +177,7 @@ class Submission:
             self.notes.append(f"{languages.MANIFEST} may only choose sources. Ignored: {keys}")
         named = [self.files.get(_normal(manifests[0].path.parent / name)) for name in dict.fromkeys(names)]
         usable = [file for file in named if file in sources]
-        kinds = {file.toolchain for file in usable}
-        if len(usable) < len(named) or (len(kinds) > 1 and not kinds <= set(languages.C_FAMILY)):
+        if len(usable) < len(named) or not languages.go_together({file.toolchain for file in usable}):
             self.notes.append(f"the sources in {languages.MANIFEST} are missing or do not go together")
             return []
         return usable

@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
 from mlpbench.errors import InputError, unknown
@@ -80,6 +80,14 @@ def find(name: str | Path) -> Recipe:
     raise InputError(f"{unknown('implementation', str(name), registry.named())} Or give a file.")
 
 
+def is_source(path: PurePath) -> bool:
+    return BY_SUFFIX.get(path.suffix.lower(), library.Library) is not library.Library
+
+
+def go_together(used: set[type[Recipe]]) -> bool:
+    return len(used) <= 1 or used <= set(C_FAMILY)
+
+
 def linking(used: set[type[Recipe]]) -> type[Recipe]:
     """The toolchain that builds sources of these together."""
     return next(toolchain for toolchain in (*C_FAMILY, *used) if toolchain in used)
@@ -99,9 +107,6 @@ def _of_folder(folder: Path) -> Recipe:
 
 
 def _sources(manifest: "Manifest", folder: Path) -> list[Path]:
-    def is_source(path: Path) -> bool:
-        return BY_SUFFIX.get(path.suffix.lower(), library.Library) is not library.Library
-
     named, matched = list[Path](), list[Path]()
     for pattern in manifest.sources:
         found = project.matching(folder, pattern)
@@ -135,7 +140,7 @@ def _built_as(manifest: "Manifest", folder: Path) -> Recipe:
         raise InputError(
             f"{folder} has no sources. For another language, give its {MANIFEST} a command or a library."
         )
-    if len(used) > 1 and not used <= set(C_FAMILY):
+    if not go_together(used):
         listed = " and ".join(sorted(toolchain.language for toolchain in used))
         raise InputError(
             f"{folder} has sources in {listed}. List those to use under `sources` in its {MANIFEST}."

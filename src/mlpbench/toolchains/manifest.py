@@ -6,9 +6,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from mlpbench.errors import InputError, one_of
+from mlpbench.errors import InputError
 from mlpbench.network.spec import DTYPES
-from mlpbench.toml_file import Section, known_keys, read_toml, validated
+from mlpbench.toml_file import Section, choice, known_keys, read_toml, validated
 
 VERSION = 1
 MAX_BATCH_SIZE = 100_000  # each case has a whole batch of rows
@@ -21,15 +21,11 @@ Line = Annotated[str, Field(strict=True), AfterValidator(lambda text: " ".join(t
 
 
 class AcceptsSection(Section):
-    inputs: (
-        Annotated[str, BeforeValidator(lambda given: one_of("kind of inputs", given, ["bytes"]))] | None
-    ) = None
-    targets: (
-        Annotated[str, BeforeValidator(lambda given: one_of("kind of targets", given, ["labels"]))] | None
-    ) = None
+    inputs: Annotated[str, choice("kind of inputs", ["bytes"])] | None = None
+    targets: Annotated[str, choice("kind of targets", ["labels"])] | None = None
     learning_rate: float | None = Field(default=None, gt=0, strict=True)
     batch_size: int | None = Field(default=None, ge=1, le=MAX_BATCH_SIZE, strict=True)
-    dtype: Annotated[str, BeforeValidator(lambda given: one_of("type", given, DTYPES))] | None = None
+    dtype: Annotated[str, choice("type", DTYPES)] | None = None
 
 
 class Manifest(Section):

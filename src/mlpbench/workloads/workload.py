@@ -1,20 +1,19 @@
 """The workload file: a network, how it starts, how it is trained, and on what."""
 
 import dataclasses
-from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
-from mlpbench.errors import InputError, one_of
+from mlpbench.errors import InputError
 from mlpbench.files import fingerprint_of
 from mlpbench.network.encoding import BYTES, Scale, checked_scale
 from mlpbench.network.initial import DISTRIBUTIONS, RAND_MAX, SCHEMES, initialize
 from mlpbench.network.params import Params, refuse_oversized
 from mlpbench.network.spec import Array, Network
-from mlpbench.toml_file import Section, known_keys, read_toml, validated
+from mlpbench.toml_file import Section, choice, known_keys, read_toml, validated
 
 VERSION = 1
 MAX_ROWS = 1_000_000
@@ -34,14 +33,10 @@ def _network(given: Any) -> Any:
     return Network(**{"sizes": None, "activations": None} | keys)
 
 
-def _choice(kind: str, known: Collection[str]) -> BeforeValidator:
-    return BeforeValidator(lambda given: one_of(kind, given, known))
-
-
 class Initializer(Section):
-    scheme: Annotated[str, _choice("scheme", SCHEMES)] = "auto"
+    scheme: Annotated[str, choice("scheme", SCHEMES)] = "auto"
     seed: Seed = 0
-    distribution: Annotated[str, _choice("distribution", DISTRIBUTIONS)] = "normal"
+    distribution: Annotated[str, choice("distribution", DISTRIBUTIONS)] = "normal"
     limit: Amount = 0.1
     deviation: Amount = 0.1
     bias: float = 0.0
@@ -69,7 +64,7 @@ class Training(Section):
 
 
 class Data(Section):
-    source: Annotated[str, _choice("source", SOURCES)]
+    source: Annotated[str, choice("source", SOURCES)]
     rows: int | None = Field(default=None, ge=1, le=MAX_ROWS, strict=True)
     density: float = Field(default=1.0, gt=0, le=1, strict=True)
     seed: Seed = 0
