@@ -13,7 +13,7 @@ from mlpbench.grading.grade import Timing
 from mlpbench.grading.gradebook import Gradebook
 from mlpbench.grading.loaded_task import LoadedTask, Machine
 from mlpbench.grading.marking import Mark
-from mlpbench.record.estimates import Estimate, judge
+from mlpbench.record.estimates import Estimate, judge, shared_ranks
 from mlpbench.record.schema import MARGIN
 from mlpbench.reports.columns import speed
 from mlpbench.reports.rendering import write_page
@@ -92,15 +92,14 @@ def _twins(mark: Mark) -> str:
 
 
 def ranked(marks: list[Mark]) -> Iterator[tuple[int, Mark, Timing]]:
-    """Fastest first. Each shares the rank of its group's first, unless it is slower than that one."""
+    """Fastest first."""
     timed = [(mark, mark.grade.timing) for mark in marks if mark.grade.timing]
     timed.sort(key=lambda pair: (-pair[1].speedup.value, pair[0].pseudonym))  # the order gives no name away
-    rank, leader = 1, timed[0][1].speedup if timed else None
-    for place, (mark, timing) in enumerate(timed, 1):
-        assert leader
-        gain = timing.speedup
-        # They were not timed side by side, so the interval spans the extremes of both.
-        over_leader = Estimate(gain.value / leader.value, gain.low / leader.high, gain.high / leader.low)
-        if judge(over_leader, MARGIN) == "slower":
-            rank, leader = place, gain
-        yield rank, mark, timing
+    ranks = shared_ranks([timing.speedup for _, timing in timed], _is_slower)
+    return ((rank, mark, timing) for rank, (mark, timing) in zip(ranks, timed, strict=True))
+
+
+def _is_slower(gain: Estimate, other: Estimate) -> bool:
+    """They were not timed side by side, so the interval spans the extremes of both."""
+    quotient = Estimate(gain.value / other.value, gain.low / other.high, gain.high / other.low)
+    return judge(quotient, MARGIN) == "slower"

@@ -2,9 +2,9 @@
 
 import math
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
 
 from scipy.special import stdtrit
 
@@ -15,6 +15,7 @@ MIN_ROUNDS = 4  # fewer give no interval
 TRUSTED_ROUNDS = 10  # an interval from fewer is too often narrow by luck to stop on
 
 Verdict = Literal["faster", "slower", "equal", "undecided"]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,15 @@ def judge(speedup: Estimate, margin: float) -> Verdict:
     if speedup.low >= 1 / (1 + margin) and speedup.high <= 1 + margin:
         return "equal"
     return "undecided"
+
+
+def shared_ranks(fastest_first: Sequence[T], is_slower: Callable[[T, T], bool]) -> Iterator[int]:
+    """Each shares the rank of its group's first, unless it is slower than that one."""
+    first = 0
+    for place, each in enumerate(fastest_first):
+        if place and is_slower(each, fastest_first[first]):
+            first = place
+        yield first + 1
 
 
 class Estimates:

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from mlpbench.record.earlier import Version1Estimates, Version2Estimates
-from mlpbench.record.estimates import Estimates, estimate, judge
+from mlpbench.record.estimates import Estimates, estimate, judge, shared_ranks
 from mlpbench.record.schema import Run
 
 METHODS = {"whole passes": Estimates, "turns": Version2Estimates, "fastest call": Version1Estimates}
@@ -29,13 +29,11 @@ class Standings:
         return "precision" if self.is_precise(impl) else "time"
 
     def ranks(self) -> dict[str, int]:
-        """Fastest first. A row shares the rank of its group's first row, unless it is slower than that."""
-        ranked: dict[str, int] = {}
-        leader = ""
-        fastest_first = [impl for impl in self.estimates.fastest_first() if impl in self.rows]
-        for place, impl in enumerate(fastest_first, 1):
-            gain = self.speedup(impl, leader)
-            if gain is None or judge(gain, self.plan.margin) == "slower":
-                leader, ranked[impl] = impl, place
-            ranked[impl] = ranked[leader]
-        return ranked
+        """Fastest first."""
+
+        def is_slower(impl: str, other: str) -> bool:
+            gain = self.speedup(impl, other)
+            return gain is None or judge(gain, self.plan.margin) == "slower"
+
+        impls = [impl for impl in self.estimates.fastest_first() if impl in self.rows]
+        return dict(zip(impls, shared_ranks(impls, is_slower), strict=True))
