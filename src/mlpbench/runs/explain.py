@@ -11,14 +11,15 @@ from mlpbench.errors import Failure
 from mlpbench.profiling import counting
 from mlpbench.profiling.profile import FlagTrial, Profile, Roofline
 from mlpbench.profiling.profiler import PROFILED_SECONDS, SHORT_SECONDS, profiled
-from mlpbench.record.estimates import Estimates, estimate, judge
+from mlpbench.record.estimates import estimate, judge
 from mlpbench.record.schema import MARGIN
 from mlpbench.runs.building import Progress
 from mlpbench.runs.checking import WorkloadCheck
 from mlpbench.runs.memory import peak_memory
 from mlpbench.runs.peak import peak_rate
 from mlpbench.runs.planning import data_facts
-from mlpbench.timing.measure import LOOK_CONFIDENCE, Until, measure
+from mlpbench.runs.stopping import until_decided
+from mlpbench.timing.measure import measure
 from mlpbench.toolchains import languages
 from mlpbench.toolchains.machine import widest_vector_bits
 from mlpbench.toolchains.recipe import Recipe
@@ -67,12 +68,9 @@ class Explainer:
             ]
         )
 
-        def are_decided(found: Estimates) -> bool:
-            gains = [found.speedup(kind, name, LOOK_CONFIDENCE) for kind in trials]
-            return all(judge(gain, MARGIN) != "undecided" for gain in gains if gain)
-
         entries = [*admitted.entries.values(), *variants.entries.values()]
-        taken = measure(entries, name, self.check.verifier, Until(SECONDS, are_decided))
+        until = until_decided([(kind, name) for kind in trials], SECONDS)
+        taken = measure(entries, name, self.check.verifier, until)
         taken.row_after(admitted.rows[name]).raise_unless_ok()
         found = estimate(taken.readings, name)
         self.profile.seconds = {impl: found.time(impl).value for impl in found.times if impl not in trials}

@@ -9,14 +9,15 @@ from mlpbench.correctness.verifier import Verifier
 from mlpbench.errors import InputError
 from mlpbench.impls.registry import BUILT_IN, CORE
 from mlpbench.record.compare import Change, Comparison
-from mlpbench.record.estimates import Estimates, estimate, judge
+from mlpbench.record.estimates import estimate
 from mlpbench.record.schema import Contender, Row
 from mlpbench.runs import planning
 from mlpbench.runs.building import Progress, new_pool
 from mlpbench.runs.checking import WorkloadCheck
 from mlpbench.runs.contenders import recipe_of
 from mlpbench.runs.revisions import Revision, commit_of, copied_out
-from mlpbench.timing.measure import LOOK_CONFIDENCE, Until, measure
+from mlpbench.runs.stopping import until_decided
+from mlpbench.timing.measure import measure
 from mlpbench.workloads import catalogue
 
 SIDES = BEFORE, AFTER = "before", "after"
@@ -94,11 +95,7 @@ def _side_by_side(
         if shortest
     ]
 
-    def is_decided(found: Estimates) -> bool:
-        gain = found.speedup(AFTER, BEFORE, LOOK_CONFIDENCE)
-        return gain is None or judge(gain, threshold) != "undecided"
-
-    taken = measure(entries, BEFORE, check.verifier, Until(SECONDS, is_decided))
+    taken = measure(entries, BEFORE, check.verifier, until_decided([(AFTER, BEFORE)], SECONDS, threshold))
     absent = Row(workload=workload, impl=impl, status="unavailable", reason="that revision does not have it")
     old, new = (
         taken.row_after(admitted.rows[side]).model_copy(update={"impl": impl}) if side in pair else absent

@@ -13,13 +13,14 @@ from mlpbench.correctness.verifier import Verifier
 from mlpbench.errors import InputError
 from mlpbench.files import file_stem
 from mlpbench.record import versions
-from mlpbench.record.estimates import Estimate, Estimates, estimate, judge
+from mlpbench.record.estimates import Estimate, estimate, judge
 from mlpbench.record.schema import MARGIN, Build, Contender, Row
 from mlpbench.record.versions import History, Version
 from mlpbench.runs import contenders, planning
 from mlpbench.runs.checking import WorkloadCheck
 from mlpbench.runs.folder import RESULTS, alone_in
-from mlpbench.timing.measure import LOOK_CONFIDENCE, Until, measure
+from mlpbench.runs.stopping import until_decided
+from mlpbench.timing.measure import measure
 from mlpbench.toolchains import languages
 
 THIS, TUNED = "this version", "c-tuned"
@@ -59,7 +60,7 @@ def attempt(contender: Contender, verifier: Verifier, folder: Path) -> Answer:
         check = WorkloadCheck(verifier, Checker(verifier.pool), SECONDS, WHOLE_SECONDS, trusted=rivals)
         admitted = check.admit([*recipes, languages.find(TUNED)])
         entries = list(admitted.entries.values()) if THIS in admitted.entries else []
-        taken = measure(entries, THIS, verifier, Until(SECONDS, _is_decided))
+        taken = measure(entries, THIS, verifier, until_decided([(THIS, rival) for rival in rivals], SECONDS))
         rows = {name: taken.row_after(row) for name, row in admitted.rows.items()}
         row, found = rows.pop(THIS), estimate(taken.readings, THIS)
         gains = {name: gain for name in rows if (gain := found.speedup(THIS, name))}
@@ -76,11 +77,6 @@ def attempt(contender: Contender, verifier: Verifier, folder: Path) -> Answer:
     command = contender.check_command([], FIXED_SEED, verifier.pool.threads)
     failures = {name: rival for name, rival in rows.items() if rival.status != "ok"}
     return Answer(version, row, admitted.builds[THIS].record, command, previous, best, gains, failures)
-
-
-def _is_decided(found: Estimates) -> bool:
-    gains = [found.speedup(THIS, rival, LOOK_CONFIDENCE) for rival in ("previous", "best")]
-    return all(judge(gain, MARGIN) != "undecided" for gain in gains if gain)
 
 
 def _kept(contender: Contender, files: list[Path], history: History, folder: Path) -> Version:
