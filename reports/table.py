@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from mlpbench.record.earlier import seconds_per_call
 from mlpbench.record.estimates import judge
 from mlpbench.record.rates import operations_per_sample, useful_rate
 from mlpbench.record.schema import Row, Run
@@ -70,7 +71,6 @@ def _described(run: Run, row: Row) -> dict[str, Any]:
 
 def _measured(run: Run, standings: Standings, row: Row) -> dict[str, Any]:
     time = standings.time(row.impl)
-    costs = [cost for reading in row.rounds if (cost := getattr(reading, "call_cost", None)) is not None]
     peak = run.peak_flops.get(run.workload(row.workload).network.dtype, math.nan)
     measured = {
         **row.model_dump(
@@ -81,7 +81,7 @@ def _measured(run: Run, standings: Standings, row: Row) -> dict[str, Any]:
         "seconds_high": time.high,
         "rounds": len(row.rounds),
         "timed_samples": row.samples,
-        "seconds_per_call": max(statistics.median(costs), 0) if costs else None,  # only version 2 has it
+        "seconds_per_call": seconds_per_call(row),
         "stopped_by": standings.stopped_by(row.impl) if run.finished else None,
         "gflops_useful": useful_rate(run, row.workload, time.value) / 1e9,
         "gflops_nominal": operations_per_sample(run.workload(row.workload), 1) / time.value / 1e9,

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from mlpbench.record.estimates import CONFIDENCE, Estimate, Estimates
+from mlpbench.record.schema import Plan, Row
 from mlpbench.workloads import catalogue
 from mlpbench.workloads.workload import Workload
 
@@ -87,3 +88,15 @@ def _median(values: Sequence[float], outside: int) -> Estimate:
     ordered = sorted(map(float, values))
     low, high = (ordered[outside], ordered[-1 - outside]) if outside >= 0 else (math.nan, math.nan)
     return Estimate(statistics.median(ordered), low, high)
+
+
+def seconds_per_call(row: Row) -> float | None:
+    """What a call cost apart from its rows. Only version 2 measured that."""
+    costs = [cost for reading in row.rounds if (cost := getattr(reading, "call_cost", None)) is not None]
+    return max(statistics.median(costs), 0) if costs else None
+
+
+def plan_to_repeat(plan: Plan, seconds: float, whole_seconds: float) -> Plan:
+    """For timing whole passes, with these times in place of its own, which were meant for short calls."""
+    kept = plan.model_dump(include=Plan.model_fields.keys() - {"method", "margin"})
+    return Plan.model_validate(kept | {"seconds": seconds, "whole_seconds": whole_seconds})

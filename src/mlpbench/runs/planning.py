@@ -16,6 +16,7 @@ from mlpbench.errors import InputError, MachineFault, one_of, unknown
 from mlpbench.impls.registry import BUILT_IN, CORE, FRAMEWORKS
 from mlpbench.network.encoding import Scale
 from mlpbench.record import store
+from mlpbench.record.earlier import plan_to_repeat
 from mlpbench.record.schema import Checkout, Contender, DataFacts, Plan, Race, Run
 from mlpbench.runs import contenders, environment, origins, packages, strangers
 from mlpbench.runs.folder import claimed, refuse_used
@@ -120,12 +121,9 @@ def plan_again(earlier_path: Path, out: Path | None, data: Path | None, sandboxe
     earlier, earlier_folder = store.load(earlier_path), store.folder_of(earlier_path)
     refuse_used(out)
     plan = earlier.plan.model_copy(deep=True)
-    if plan.method != "whole passes":  # its times were meant for short calls
-        today = PROFILES[plan.profile]
-        times = {"seconds": today.seconds, "whole_seconds": today.whole_seconds}
-        plan = Plan.model_validate(
-            plan.model_dump(include=Plan.model_fields.keys() - {"method", "margin"}) | times
-        )
+    if plan.method != "whole passes":
+        profile = PROFILES[plan.profile]
+        plan = plan_to_repeat(plan, profile.seconds, profile.whole_seconds)
     for row in earlier.rows:
         if row.samples:
             plan.lengths.setdefault(row.workload, {})[row.impl] = row.samples, row.checked_samples
