@@ -87,8 +87,8 @@ def against_baseline(run: Run, row: Any) -> Cell:
 
 def why_untimed(row: Any) -> Cell:
     """In a word or two. The whole reason is given once, elsewhere."""
-    outcome = Result(status=row.status, reason=row.reason).outcome
-    words = "not timed yet" if row.status == "ok" else outcome.partition(":")[0]
+    result = Result(status=row.status, reason=row.reason)
+    words = "not timed yet" if row.status == "ok" else result.shown_status
     return Cell(words, tone="bad" if row.status in FAULTS else "")
 
 

@@ -65,9 +65,7 @@ def answer(comparison: Comparison) -> str:
 
 def as_json(comparison: Comparison) -> dict[str, Any]:
     def row(workload: str, impl: str, verdict: str, gain: Estimate | None, **more: object) -> dict[str, Any]:
-        low, high = (gain.low, gain.high) if gain and gain.has_interval else (None, None)
-        figures = {"speedup": gain and gain.value, "low": low, "high": high}
-        return {"workload": workload, "impl": impl, "verdict": verdict, **figures, **more}
+        return {"workload": workload, "impl": impl, "verdict": verdict, **units.as_json(gain), **more}
 
     rows = [
         row(

@@ -219,7 +219,7 @@ def on_one(run: Run, impl: str, baseline_title: str = "") -> str:
     rows, baseline = [row for row in run.rows if row.impl == impl], run.plan.baseline
     if faults := [row for row in rows if row.status in FAULTS]:
         verbs = {"wrong": "is wrong", "crashed": "crashed", "timeout": "ran out of time"}
-        word = faults[0].outcome.partition(":")[0]
+        word = faults[0].shown_status
         alike = [row.workload for row in faults if row.status == faults[0].status]
         if len(faults) == len(rows):
             return f"{impl} {verbs.get(word, word)}, so it has no time."

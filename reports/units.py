@@ -69,6 +69,11 @@ def judged_ratio(gain: Estimate, margin: float = MARGIN, than: str = "") -> str:
     return " ".join(speed_and_interval(gain, margin, than)).strip()
 
 
+def as_json(gain: Estimate | None) -> dict[str, float | None]:
+    low, high = (gain.low, gain.high) if gain and gain.has_interval else (None, None)
+    return {"speedup": gain.value if gain else None, "low": low, "high": high}
+
+
 def span(gains: Collection[Estimate], margin: float, than: str = "") -> str:
     """From the least of some speed-ups to the greatest, such as "3.10× to 171× faster"."""
     verdicts = {judge(gain, margin) for gain in gains}

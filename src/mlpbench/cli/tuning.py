@@ -14,7 +14,6 @@ from mlpbench.cli.terminal import complain, progress_bar, say, show_table
 from mlpbench.errors import FAULTS, Failure, InputError
 
 if TYPE_CHECKING:
-    from mlpbench.record.estimates import Estimate
     from mlpbench.record.schema import Contender, Result
     from mlpbench.record.versions import History
     from mlpbench.runs.tries import Answer
@@ -29,7 +28,6 @@ Flags = Annotated[
     str | None, typer.Option("--cflags", metavar="FLAGS", help="Build the C with these added flags.")
 ]
 DEFAULT_WORKLOAD = "mnist-batch"
-MOST_LINES = 5
 
 
 @commands.command("try")
@@ -150,22 +148,18 @@ def _show_answer(path: Path, answer: "Answer", workload: str) -> None:
 
 
 def _as_json(answer: "Answer") -> dict[str, object]:
-    def ratio(gain: "Estimate | None") -> dict[str, float | None] | None:
-        if gain is None:
-            return None
-        low, high = (gain.low, gain.high) if gain.has_interval else (None, None)
-        return {"speedup": gain.value, "low": low, "high": high}
+    from mlpbench.reports import units
 
-    gains = answer.gains
+    gains = {rival: units.as_json(gain) for rival, gain in answer.gains.items()}
     return {
         "status": answer.row.status,
         "reason": answer.row.reason,
         "version": answer.version.number,
         "seconds_per_sample": answer.version.seconds_per_sample,
         "projected": answer.version.projected,
-        "against_previous": ratio(gains.get("previous")),
-        "against_best": ratio(gains.get("previous" if answer.best == answer.previous else "best")),
-        "against_tuned": ratio(gains.get("c-tuned")),
+        "against_previous": gains.get("previous"),
+        "against_best": gains.get("previous" if answer.best == answer.previous else "best"),
+        "against_tuned": gains.get("c-tuned"),
     }
 
 
@@ -256,8 +250,7 @@ def explain(
         say()
         lines = [
             [f"{share:.0%}", place, textwrap.shorten(place.text, 72, placeholder=" ...")]
-            for place, share in list(profile.lines.items())[:MOST_LINES]
-            if share > 0.01
+            for place, share in profile.hottest_lines
         ]
         show_table(["Time", "Line", ""], lines, ["Time"])
     for text in (*explanation.advice_texts(profile, advice), *profile.notes):

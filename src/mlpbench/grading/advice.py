@@ -8,8 +8,6 @@ from mlpbench.profiling.profiler import profiled
 from mlpbench.toolchains.recipe import Program, Recipe
 from mlpbench.workloads.job import Job
 
-MOST_LINES, LEAST_SHARE = 5, 0.01
-
 
 @dataclass(frozen=True)
 class Advice:
@@ -23,9 +21,5 @@ def advice_from(profile: Profile, recipe: Recipe, program: Program, job: Job, sh
     profile = profiled(profile, recipe, program, job, short_job)
     may_widen = any(flag.startswith("-m") for flag in recipe.flags)  # a student cannot add a flag
     found = [each for each in findings(profile) if may_widen or each.kind != "narrow-vectors"]
-    lines = [
-        (share, str(place), place.text.strip())
-        for place, share in profile.lines.items()
-        if share > LEAST_SHARE
-    ]
-    return Advice(tuple(lines[:MOST_LINES]), tuple(f"{each.place}: {each.text}" for each in found))
+    lines = tuple((share, str(place), place.text.strip()) for place, share in profile.hottest_lines)
+    return Advice(lines, tuple(f"{each.place}: {each.text}" for each in found))

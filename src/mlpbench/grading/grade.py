@@ -60,11 +60,6 @@ class Grade(Result):
     warnings: str = ""  # the compiler's
     caveats: list[str] = Field(default_factory=list)
 
-    @property
-    def shown_status(self) -> str:
-        """The status, or "does not compile" or "does not import"."""
-        return self.outcome.partition(":")[0]
-
 
 def may_be_from_load(status: str, reason: str) -> bool:
     """Whether other programs, by taking time or memory, could have caused such a failure."""

@@ -11,6 +11,8 @@ from mlpbench.record.estimates import Estimate
 from mlpbench.record.rates import operations_per_sample
 from mlpbench.workloads.workload import Workload
 
+MOST_LINES, LEAST_SHARE = 5, 0.01
+
 
 @dataclass(frozen=True)
 class FlagTrial:
@@ -53,6 +55,11 @@ class Profile:
     @property
     def behind_tuned(self) -> float | None:
         return self.seconds[self.name] / self.seconds["c-tuned"] if "c-tuned" in self.seconds else None
+
+    @property
+    def hottest_lines(self) -> list[tuple[Place, float]]:
+        """For a summary, with their shares."""
+        return [(place, share) for place, share in self.lines.items() if share > LEAST_SHARE][:MOST_LINES]
 
     @property
     def useful_operations(self) -> float:

@@ -121,6 +121,11 @@ class Result(Part):
             return self.reason
         return f"{self.status}: {self.reason}" if self.reason else self.status
 
+    @property
+    def shown_status(self) -> str:
+        """The status, or "does not compile" or "does not import"."""
+        return self.outcome.partition(":")[0]
+
     def raise_unless_ok(self) -> None:
         if self.status != "ok":
             raise Failure(self.status, self.reason, self.details)
