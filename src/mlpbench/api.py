@@ -68,8 +68,8 @@ def assert_agrees(impl: Impl, workload: Name | None = None, *, seed: int = 0) ->
     workloads = list(planning.workloads_of(request, default=[]))
     with tempfile.TemporaryDirectory(prefix="mlpbench-") as scratch, _progress() as progress:
         chosen = contenders.choose([_name_of(impl, Path(scratch))], warnings.warn)
-        verdicts = Check(PROFILES["standard"], seed, 1, Limits()).of(chosen, workloads, progress)
-    for row in (verdict.row for verdict in verdicts if verdict.row.status != "ok"):
+        checked = Check(PROFILES["standard"], seed, 1, Limits()).of(chosen, workloads, progress)
+    for row in (result.row for result in checked if result.row.status != "ok"):
         kind = Unavailable if row.status == "unavailable" else AssertionError
         raise kind(f"{row.impl}: {row.outcome}\n{row.details}".strip())
 

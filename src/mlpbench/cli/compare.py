@@ -39,9 +39,10 @@ def compare(
     """Say whether a revision, or a run, is slower than another or wrong. Exits 1 if so."""
     from mlpbench.cli import summary
     from mlpbench.record import store
-    from mlpbench.record.compare import compared
+    from mlpbench.record.compare import compare_runs
     from mlpbench.reports import comparison as words
-    from mlpbench.runs import gate, planning
+    from mlpbench.runs import planning
+    from mlpbench.runs.comparing import compare_revisions
     from mlpbench.workers.worker import Limits
 
     if markdown:
@@ -50,7 +51,7 @@ def compare(
         if impl or workload:
             raise InputError("--impl and --workload are for two revisions. Two runs are compared in full.")
         runs = store.load(Path(before)), store.load(Path(after))
-        comparison = compared(*runs, BETWEEN_RUNS if threshold is None else threshold)
+        comparison = compare_runs(*runs, BETWEEN_RUNS if threshold is None else threshold)
         if not as_json:
             summary.show_settings(*runs)
         if runs[0].environment.cpu != runs[1].environment.cpu:
@@ -60,7 +61,7 @@ def compare(
         request = planning.Request(impls=impl or [], workloads=workload or [], threads=threads, limits=limits)
         with progress_bar(quiet_when_piped=True) as progress:
             threshold = BETWEEN_REVISIONS if threshold is None else threshold
-            comparison = gate.compared((before, after), request, threshold, complain, progress)
+            comparison = compare_revisions((before, after), request, threshold, complain, progress)
 
     if markdown:
         markdown.write_text(words.markdown(comparison, before, after), encoding="utf-8")

@@ -19,7 +19,7 @@ from mlpbench.toolchains.starters import starter_for, wrapper_for
 
 if TYPE_CHECKING:
     from mlpbench.record.schema import Build, Result
-    from mlpbench.runs.check import Verdict
+    from mlpbench.runs.check import CheckResult
 
 commands = typer.Typer()
 
@@ -114,7 +114,7 @@ def check(
         checker = Check(
             PROFILES[request.profile_name], seed, threads, Limits(timeout, memory_limit), sanitize
         )
-        verdicts = checker.of(chosen, list(workloads), progress)
+        results = checker.of(chosen, list(workloads), progress)
 
     arguments = {each.name: words for each, words in workloads.items()}
     if as_json:
@@ -130,18 +130,16 @@ def check(
             "note",
         }
         print(
-            json.dumps(
-                {"seed": seed, "results": [verdict.row.model_dump(include=keys) for verdict in verdicts]}
-            )
+            json.dumps({"seed": seed, "results": [result.row.model_dump(include=keys) for result in results]})
         )
-    for verdict in () if as_json else verdicts:
-        words = [*arguments.get(verdict.row.workload, []), *(["--sanitize"] if sanitize else [])]
-        show_verdict(verdict, verdict.contender.check_command(words, seed, threads))
-    stop_unless_ok(verdicts, all_were_named=bool(impls))
+    for result in () if as_json else results:
+        words = [*arguments.get(result.row.workload, []), *(["--sanitize"] if sanitize else [])]
+        show_result(result, result.contender.check_command(words, seed, threads))
+    stop_unless_ok(results, all_were_named=bool(impls))
 
 
-def show_verdict(verdict: "Verdict", command: str) -> None:
-    row = verdict.row
+def show_result(result: "CheckResult", command: str) -> None:
+    row = result.row
     if row.status == "ok":
         real_work = f" and {row.checked_samples:,} samples of {row.workload}" if row.workload else ""
         say(f"{row.impl}: ok: agrees with the reference on {row.cases} cases{real_work}", "green")
@@ -160,9 +158,9 @@ def show_verdict(verdict: "Verdict", command: str) -> None:
     else:
         say(f"{row.impl}: {row.outcome}", "red" if row.status in FAULTS else None)
         is_repeatable = command and row.status in FAULTS
-        notes = [row.details, how_to_repeat(row, verdict.build, command) if is_repeatable else ""]
-    if verdict.build.warnings:
-        notes.append(f"The compiler warns:\n{verdict.build.warnings}")
+        notes = [row.details, how_to_repeat(row, result.build, command) if is_repeatable else ""]
+    if result.build.warnings:
+        notes.append(f"The compiler warns:\n{result.build.warnings}")
     for note in filter(None, notes):
         say(textwrap.indent(note, "    "))
 
@@ -175,8 +173,8 @@ def how_to_repeat(failed: "Result", build: "Build", command: str) -> str:
     return f"To repeat this: {command}"
 
 
-def stop_unless_ok(verdicts: list["Verdict"], all_were_named: bool = True) -> None:
-    statuses = {verdict.row.status for verdict in verdicts}
+def stop_unless_ok(results: list["CheckResult"], all_were_named: bool = True) -> None:
+    statuses = {result.row.status for result in results}
     if statuses & set(FAULTS):
         raise typer.Exit(1)
     if not statuses <= set(TIMED) and all_were_named:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mlpbench.cli import options
-from mlpbench.cli.implementations import show_verdict, stop_unless_ok
+from mlpbench.cli.implementations import show_result, stop_unless_ok
 from mlpbench.cli.terminal import INTERRUPTED, complain, progress_bar, say, show_table
 from mlpbench.errors import InputError
 from mlpbench.files import refuse_overwrite
@@ -124,9 +124,9 @@ def _check_first(impl: str, work: "Work", threads: int) -> None:
         Check(PROFILES["quick"], 0, threads, Limits()),
     )
     with progress_bar() as progress:
-        (verdict,) = check.of(contenders.choose([impl], complain), [one_epoch], progress)
-    show_verdict(verdict, "")
-    stop_unless_ok([verdict])
+        (result,) = check.of(contenders.choose([impl], complain), [one_epoch], progress)
+    show_result(result, "")
+    stop_unless_ok([result])
 
 
 def _claimed(context: typer.Context, out: Path | None, stem: str, reuse: bool) -> Path:

@@ -93,10 +93,10 @@ class Verifier:
                     )
                 if program.differs:  # only its distance is wanted
                     return Agreement(expectation.distance(result), 0, None), name, expectation
-                verdict = expectation.agreement(result), name, expectation
-                if not verdict[0].fault:
+                found = expectation.agreement(result), name, expectation
+                if not found[0].fault:
                     break
-        return verdict
+        return found
 
     def _references(self, program: Program, job: Job) -> Iterator[tuple[str, Expectation]]:
         too_long = job.calls and job.batch_size == 1 and job.samples > MAX_NUMPY_STEPS

@@ -51,7 +51,7 @@ HINTS = {
 
 
 @dataclass(frozen=True)
-class Order:
+class Pending:
     """A submission to grade."""
 
     sources: Sources
@@ -93,7 +93,7 @@ class Grader:
             for name, symbols in zip(sources.compiled, found, strict=True)
         }
 
-    def grade_again(self, order: Order) -> Grade:
+    def grade_again(self, pending: Pending) -> Grade:
         """After a failure that load may have caused. No other student is graded meanwhile."""
         taken = measure([self.baseline], BASELINE, self.verifier, Until(rounds=1))
         if BASELINE in taken.failures:
@@ -102,7 +102,7 @@ class Grader:
         if (waited := taken.readings[BASELINE][0].waited) > BUSY:
             self.pool.limits = replace(self.task.limits, seconds=math.ceil(self.task.timeout / (1 - waited)))
         try:
-            grade = self.grade(order)
+            grade = self.grade(pending)
         finally:
             self.pool.limits = self.task.limits
         if (
@@ -116,15 +116,15 @@ class Grader:
             return Grade().failed(Failure("unavailable", reason))
         return grade
 
-    def grade(self, order: Order) -> Grade:
+    def grade(self, pending: Pending) -> Grade:
         ours = {file.read_bytes() for file in OUR_SOURCES}
-        for name, content in order.sources.files.items():
-            if content in ours and name not in order.sources.compiled:
+        for name, content in pending.sources.files.items():
+            if content in ours and name not in pending.sources.compiled:
                 return Grade().failed(
                     Failure("crashed", f"does not compile: it includes {Path(name).name}, {NOT_ITS_OWN}")
                 )
-        with self._placed(order.sources) as recipe:
-            grade = self._graded(recipe, order)
+        with self._placed(pending.sources) as recipe:
+            grade = self._graded(recipe, pending)
         for pattern, hint in HINTS.items():
             grade.reason = re.sub(pattern, hint, grade.reason)
         grade.reason, grade.details = (PLACE.sub("", text) for text in (grade.reason, grade.details))
@@ -155,14 +155,16 @@ class Grader:
                 f"with the task's compiler and flags{place}, even a faultless C file fails: {failure.reason}"
             ) from None
 
-    def _graded(self, recipe: Recipe, order: Order) -> Grade:
+    def _graded(self, recipe: Recipe, pending: Pending) -> Grade:
         admitted = self.check.admit([recipe])
         grade = Grade(warnings=admitted.builds[SUBMISSION].record.warnings)
         try:
             (row := admitted.rows[SUBMISSION]).raise_unless_ok()
             entry = admitted.entries[SUBMISSION]
-            grade.identities = [order.sources.likeness, *self._machine_code(entry.program)]
-            earlier = next((order.timings[each] for each in grade.identities if each in order.timings), None)
+            grade.identities = [pending.sources.likeness, *self._machine_code(entry.program)]
+            earlier = next(
+                (pending.timings[each] for each in grade.identities if each in pending.timings), None
+            )
             grade.timing = self._timed(row, entry, earlier)
         except Failure as failure:
             return grade.failed(failure)

@@ -14,7 +14,7 @@ from mlpbench.grading.choice import choose, in_question
 from mlpbench.grading.exports import Student
 from mlpbench.grading.grade import Grade, may_be_from_load
 from mlpbench.grading.gradebook import Basis, Gradebook, HandMark
-from mlpbench.grading.grader import Grader, Order
+from mlpbench.grading.grader import Grader, Pending
 from mlpbench.grading.graders import Graders, Step
 from mlpbench.grading.kept import KeptGrades
 from mlpbench.grading.loaded_task import LoadedTask
@@ -141,7 +141,7 @@ def _grade(
         mark.fingerprint, mark.likeness = choice.sources.fingerprint, choice.sources.likeness
         return choice.sources
 
-    def due() -> Iterator[Order]:
+    def due() -> Iterator[Pending]:
         nonlocal done
         for mark in marks:
             progress("Grading", done, len(marks))
@@ -152,7 +152,7 @@ def _grade(
                     not grade or (grade.timing and not grade.timing.is_enough_for(mark.task))
                 ):
                     new.add(key)
-                    yield Order(sources, kept.timings)
+                    yield Pending(sources, kept.timings)
                     continue
             done += 1
 
@@ -161,8 +161,8 @@ def _grade(
 
     for sources in filter(None, map(chosen, again)):
         kept.forget(sources)
-    for order, result in _confirmed(graders, Grader.grade, Grader.grade_again, due(), is_in_doubt):
-        kept.add(kept.key(order.sources), Grade().failed(result) if isinstance(result, Failure) else result)
+    for pending, result in _confirmed(graders, Grader.grade, Grader.grade_again, due(), is_in_doubt):
+        kept.add(kept.key(pending.sources), Grade().failed(result) if isinstance(result, Failure) else result)
         progress("Grading", done := done + 1, len(marks))
     # Only now, since a later student with the same code may have added rounds to an earlier one's timing.
     for key, group in by_key.items():

@@ -53,7 +53,7 @@ def is_broken(old: Row, new: Row) -> bool:
     return new.status == "wrong" or (old.status == "ok" and new.status != "ok")
 
 
-def compared(before: Run, after: Run, threshold: float) -> Comparison:
+def compare_runs(before: Run, after: Run, threshold: float) -> Comparison:
     return Comparison(
         list(times(before, after, min(threshold, DRIFT))),
         [(old, new) for old, new in pairs(before, after) if {old.status, new.status} != {"ok"}],

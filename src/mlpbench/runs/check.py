@@ -1,4 +1,4 @@
-"""`mlpbench check`: verdicts without timing."""
+"""`mlpbench check`: whether each contender is right, without timing."""
 
 import os
 import tempfile
@@ -26,7 +26,7 @@ from mlpbench.workloads.workload import Workload
 
 
 @dataclass(frozen=True)
-class Verdict:
+class CheckResult:
     contender: Contender
     build: Build
     row: Row  # its workload is empty after a general check
@@ -40,7 +40,9 @@ class Check:
     limits: Limits
     sanitize: bool = False
 
-    def of(self, contenders: list[Contender], workloads: list[Workload], progress: Progress) -> list[Verdict]:
+    def of(
+        self, contenders: list[Contender], workloads: list[Workload], progress: Progress
+    ) -> list[CheckResult]:
         """On each workload as a run would. With none, on every kind of network that a contender supports."""
         dtypes = sorted({workload.network.dtype for workload in workloads} or DTYPES)
         works = [catalogue.work_of(workload) for workload in workloads]
@@ -67,18 +69,18 @@ class Check:
                     )
                     yield from check.rows(recipes, builds)
 
-            verdicts, by_name = list[Verdict](), {contender.name: contender for contender in contenders}
+            results, by_name = list[CheckResult](), {contender.name: contender for contender in contenders}
             for row in rows():
                 contender = by_name[row.impl]
                 if contender.is_file:
                     row = _with_own_paths(row, contender, Path(folder), Path(copies[row.impl].source))
-                verdicts.append(Verdict(contender, builds[row.impl].record, row))
-                progress("Checking", len(verdicts), len(recipes) * max(len(works), 1))
+                results.append(CheckResult(contender, builds[row.impl].record, row))
+                progress("Checking", len(results), len(recipes) * max(len(works), 1))
         if not self.sanitize:
-            return verdicts
+            return results
         # A sanitized build has an allocator of its own and a process for each call, which hide some faults.
         plain = replace(self, sanitize=False).of(contenders, workloads, progress)
-        return [b if a.row.status in TIMED else a for a, b in zip(verdicts, plain, strict=True)]
+        return [b if a.row.status in TIMED else a for a, b in zip(results, plain, strict=True)]
 
 
 def _with_own_paths(row: Row, contender: Contender, folder: Path, source: Path) -> Row:
@@ -90,7 +92,7 @@ def _with_own_paths(row: Row, contender: Contender, folder: Path, source: Path) 
 
 
 def general_row(checker: Checker, name: str, built: Built, seed: int) -> Row:
-    """The verdict on every kind of network that an implementation supports."""
+    """The check on every kind of network that an implementation supports."""
     row, programs = Row(workload="", impl=name), dict[str, Program]()
 
     def check(dtype: str, cases: list[Case] | General) -> Passed:

@@ -1,6 +1,6 @@
 """The check of contenders on one workload, which also finds the job that each is timed on.
 
-Every command that gives a verdict on a workload does so through this.
+Every command that checks on a workload does so through this.
 """
 
 import hashlib

@@ -18,7 +18,7 @@ from mlpbench.network.encoding import Scale
 from mlpbench.record import store
 from mlpbench.record.earlier import plan_to_repeat
 from mlpbench.record.schema import Checkout, Contender, DataFacts, Plan, Race, Run
-from mlpbench.runs import contenders, environment, origins, packages, strangers
+from mlpbench.runs import contenders, environment, origins, packages, sandboxing
 from mlpbench.runs.folder import claimed, refuse_used
 from mlpbench.runs.profiles import NOT_SWEPT, PROFILES
 from mlpbench.runs.revisions import BUILT_INS, Revision
@@ -134,7 +134,7 @@ def plan_again(earlier_path: Path, out: Path | None, data: Path | None, sandboxe
     plan.reproduces, plan.sandboxed = str(earlier_folder), sandboxed
     for contender in plan.impls:
         contenders.recipe_of(contender, earlier_folder)
-    if sandboxed and not all(map(strangers.is_installed_code, plan.impls)) and (why := why_no_sandbox()):
+    if sandboxed and not all(map(sandboxing.is_installed_code, plan.impls)) and (why := why_no_sandbox()):
         raise MachineFault(f"{why} If you trust the run's sources, add --no-sandbox.")
     facts = {name: data_facts(work) for name, work in works_of(plan, earlier.data).items()}
     with claimed(out) as folder:

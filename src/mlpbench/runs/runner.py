@@ -13,7 +13,7 @@ from mlpbench.record import store
 from mlpbench.record.estimates import MIN_ROUNDS
 from mlpbench.record.schema import Plan, Round, Row, Run
 from mlpbench.record.standings import Standings
-from mlpbench.runs import environment, planning, strangers
+from mlpbench.runs import environment, planning, sandboxing
 from mlpbench.runs.building import Built, Progress, build_all, new_pool
 from mlpbench.runs.checking import WorkloadCheck
 from mlpbench.runs.folder import alone_in
@@ -38,7 +38,7 @@ def complete(folder: Path, progress: Progress) -> Run:
         plan = run.plan
         with (
             new_pool(Limits(plan.timeout_seconds, plan.memory_megabytes), plan.threads) as pool,
-            strangers.recipes_of(plan, folder, pool) as recipes,
+            sandboxing.recipes_of(plan, folder, pool) as recipes,
         ):
             works = planning.works_of(plan, run.data)
             dtypes = sorted({workload.network.dtype for workload in plan.workloads})

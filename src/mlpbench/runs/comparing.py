@@ -25,7 +25,7 @@ SECONDS = 18.0  # for one row, while it is undecided
 WHOLE_SECONDS = 2.0  # for a built-in
 
 
-def compared(
+def compare_revisions(
     revisions: tuple[str, str],
     request: planning.Request,
     threshold: float,

@@ -24,8 +24,8 @@ def is_installed_code(contender: Contender) -> bool:
 def recipes_of(plan: Plan, folder: Path, pool: Pool) -> Iterator[dict[str, Recipe]]:
     """By name. If the plan asks for a sandbox, that stands until this ends."""
     recipes = {contender.name: recipe_of(contender, folder) for contender in plan.impls}
-    strangers = [each.name for each in plan.impls if plan.sandboxed and not is_installed_code(each)]
-    if not strangers:
+    untrusted = [each.name for each in plan.impls if plan.sandboxed and not is_installed_code(each)]
+    if not untrusted:
         yield recipes
         return
     sources = folder.absolute() / SOURCES
@@ -34,7 +34,7 @@ def recipes_of(plan: Plan, folder: Path, pool: Pool) -> Iterator[dict[str, Recip
             is_entered = path.is_dir() or os.access(path, os.X_OK)
             path.chmod(0o755 if is_entered else 0o644)
     # Only from the PATH, or the record could choose which of the user's files the sandbox shows.
-    tools = {tool for name in strangers for tool in recipes[name].tools if os.sep not in tool}
+    tools = {tool for name in untrusted for tool in recipes[name].tools if os.sep not in tool}
     walls = Sandbox((sources,), ("cc", *sorted(tools), *(["rustc"] if "cargo" in tools else [])))
     with pool.opened(walls):
-        yield recipes | {name: replace(recipes[name], sandbox=walls) for name in strangers}
+        yield recipes | {name: replace(recipes[name], sandbox=walls) for name in untrusted}
