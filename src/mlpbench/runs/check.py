@@ -93,7 +93,7 @@ def _with_own_paths(row: Row, contender: Contender, folder: Path, source: Path) 
 
 def general_row(checker: Checker, name: str, built: Built, seed: int) -> Row:
     """The check on every kind of network that an implementation supports."""
-    row, programs = Row(workload="", impl=name), dict[str, Program]()
+    programs, declined = dict[str, Program](), list[str]()
 
     def check(dtype: str, cases: list[Case] | General) -> Passed:
         try:
@@ -109,21 +109,21 @@ def general_row(checker: Checker, name: str, built: Built, seed: int) -> Row:
             elif program.status != "unsupported":
                 raise program
             else:
-                row.declined = [program.reason]
+                declined = [program.reason]
         passed = [check(dtype, General(dtype, seed)) for dtype in sorted(programs, reverse=True)]
         if not any(each.cases for each in passed):  # it may take only one exact network
             for workload in catalogue.standard():
                 if workload.network.dtype in programs:
                     passed.append(check(workload.network.dtype, cases_of(workload, built.recipe.accepts)))
     except Failure as failure:
-        return row.failed(failure)
-    row.cases = sum(each.cases for each in passed)
-    row.declined += list(dict.fromkeys(reason for each in passed for reason in each.declined))
+        return Row(workload="", impl=name, declined=declined).failed(failure)
+
+    declined += dict.fromkeys(reason for each in passed for reason in each.declined)
+    row = Row(workload="", impl=name, cases=sum(each.cases for each in passed), declined=declined)
     if not row.cases:
-        reason = f"claims to support nothing, so nothing could be checked: {row.declined[0]}"
-        return row.failed(
-            Failure("wrong", reason, "If it takes one network only, name that with --workload.")
-        )
+        reason = f"claims to support nothing, so nothing could be checked: {declined[0]}"
+        cure = "If it takes one network only, name that with --workload."
+        return row.failed(Failure("wrong", reason, cure))
     if built.recipe.differs:
-        row.status, row.reason = "differs", built.recipe.differs
+        return row.model_copy(update={"status": "differs", "reason": built.recipe.differs})
     return row
