@@ -1,7 +1,7 @@
 """What a reader should know before trusting a run."""
 
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from mlpbench.impls.registry import BUILT_IN
 from mlpbench.record.estimates import CONFIDENCE, MIN_ROUNDS, judge
@@ -31,8 +31,7 @@ def doubts(run: Run) -> Iterator[str]:
 
 
 def median_interval_width(run: Run) -> float | None:
-    tables = [Standings(run, name) for name in run.plan.main_workloads]
-    widths = [table.width(impl) for table, impl in _with_intervals(run, tables)]
+    widths = [table.width(impl) for table, impl in _with_intervals(run, run.plan.main_workloads)]
     return statistics.median(widths) if widths else None
 
 
@@ -44,19 +43,18 @@ def precision_reached(run: Run) -> str:
     return f"Measuring stopped because every interval was at most {run.plan.precision * 100:g}% wide."
 
 
-def _with_intervals(run: Run, tables: list[Standings]) -> list[tuple[Standings, str]]:
+def _with_intervals(run: Run, workloads: Iterable[str]) -> list[tuple[Standings, str]]:
     """The rows that --precision is about. The baseline's speed against itself says nothing."""
     return [
         (table, impl)
-        for table in tables
+        for table in (Standings(run, name) for name in workloads)
         for impl in table.rows
         if table.time(impl).has_interval and (impl != run.plan.baseline or len(table.rows) == 1)
     ]
 
 
 def _is_precise(run: Run) -> list[bool]:
-    tables = [Standings(run, workload.name) for workload in run.plan.workloads]
-    return [table.is_precise(impl) for table, impl in _with_intervals(run, tables)]
+    return [table.is_precise(impl) for table, impl in _with_intervals(run, run.data)]
 
 
 def _too_few_rounds(run: Run) -> Iterator[str]:

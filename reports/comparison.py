@@ -53,11 +53,11 @@ def answer(comparison: Comparison) -> str:
     broken = sum(is_broken(*pair) for pair in comparison.statuses)
     slower = comparison.regressions - broken
     undecided = sum(change.verdict == "undecided" for change in comparison.changes)
+    rows = counted(len(comparison.changes), "row")
     sentences = {
         f"Wrong, or no longer working: {counted(broken, 'row')}.": broken,
         f"Slower by more than {limit}: {counted(slower, 'row')}.": slower,
-        f"No regression of more than {limit} in {counted(len(comparison.changes), 'row')}.": not broken
-        + slower,
+        f"No regression of more than {limit} in {rows}.": not comparison.regressions,
         f"Undecided, since the interval is too wide to tell: {counted(undecided, 'row')}.": undecided,
     }
     return " ".join(sentence for sentence, applies in sentences.items() if applies)

@@ -237,10 +237,8 @@ def bars(
     labels = labels or {}
     for name in findings.timed_workloads(run):
         rows = results[name]
-        (shown, others), definition = (
-            (list(rows.values()), "") if labels else _shown(rows),
-            run.workload(name),
-        )
+        shown, others = (list(rows.values()), "") if labels else _shown(rows)
+        definition = run.workload(name)
         batch = f"batch {definition.training.batch_size}" if definition.training else "forward pass"
         lines.append((f"{label(name)} ({definition.network.dtype}, {batch}) {others}", None, 0))
         shortest = min((row.seconds_per_sample for row in shown if row.timed), default=0)

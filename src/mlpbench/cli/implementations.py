@@ -23,6 +23,18 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
+JSON_KEYS = {
+    "impl",
+    "status",
+    "reason",
+    "details",
+    "workload",
+    "cases",
+    "checked_samples",
+    "declined",
+    "note",
+}
+
 
 @commands.command("list")
 def list_everything() -> None:
@@ -118,23 +130,12 @@ def check(
 
     arguments = {each.name: words for each, words in workloads.items()}
     if as_json:
-        keys = {
-            "impl",
-            "status",
-            "reason",
-            "details",
-            "workload",
-            "cases",
-            "checked_samples",
-            "declined",
-            "note",
-        }
-        print(
-            json.dumps({"seed": seed, "results": [result.row.model_dump(include=keys) for result in results]})
-        )
-    for result in () if as_json else results:
-        words = [*arguments.get(result.row.workload, []), *(["--sanitize"] if sanitize else [])]
-        show_result(result, result.contender.check_command(words, seed, threads))
+        rows = [result.row.model_dump(include=JSON_KEYS) for result in results]
+        print(json.dumps({"seed": seed, "results": rows}))
+    else:
+        for result in results:
+            words = [*arguments.get(result.row.workload, []), *(["--sanitize"] if sanitize else [])]
+            show_result(result, result.contender.check_command(words, seed, threads))
     stop_unless_ok(results, all_were_named=bool(impls))
 
 

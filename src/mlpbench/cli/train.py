@@ -119,10 +119,8 @@ def _check_first(impl: str, work: "Work", threads: int) -> None:
     from mlpbench.runs.profiles import PROFILES
     from mlpbench.workers.worker import Limits
 
-    one_epoch, check = (
-        work.workload.changed(training={"epochs": 1}),
-        Check(PROFILES["quick"], 0, threads, Limits()),
-    )
+    one_epoch = work.workload.changed(training={"epochs": 1})
+    check = Check(PROFILES["quick"], 0, threads, Limits())
     with progress_bar() as progress:
         (result,) = check.of(contenders.choose([impl], complain), [one_epoch], progress)
     show_result(result, "")

@@ -187,10 +187,8 @@ class Grader:
         """It goes on from an earlier timing of the same code, and adds no round if that is enough."""
         if earlier and earlier.projected != row.projected:  # rounds of two different jobs do not add up
             return earlier
-        taken, until = (
-            Measurement(earlier.readings if earlier else {}),
-            until_settled(self.task, row.projected),
-        )
+        taken = Measurement(earlier.readings if earlier else {})
+        until = until_settled(self.task, row.projected)
         for taken in measuring([self.baseline, entry], BASELINE, self.verifier, until, taken):  # noqa: B020
             announce("after its check")  # each round starts this worker's time limit anew
             taken.row_after(row).raise_unless_ok()

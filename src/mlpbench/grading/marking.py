@@ -219,15 +219,11 @@ def _symbol_tables(
 
 
 def _named(name: str, marks: list[Mark]) -> Mark:
-    wanted = name.strip().casefold()
-    found = [
-        mark
-        for mark in marks
-        if wanted
-        in map(
-            str.casefold, filter(None, (mark.student.name, mark.student.id, mark.student.email, mark.stem))
-        )
-    ]
+    def names_of(mark: Mark) -> set[str]:
+        student = mark.student
+        return {each.casefold() for each in (student.name, student.id, student.email, mark.stem) if each}
+
+    found = [mark for mark in marks if name.strip().casefold() in names_of(mark)]
     if not found:
         raise InputError(
             str(unknown("student", name, [mark.student.name for mark in marks])).partition(" Choose from")[0]

@@ -3,6 +3,7 @@
 import codecs
 import json
 from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import Path
 
 import pandas as pd
@@ -84,9 +85,8 @@ def _row(mark: Mark) -> dict[str, object]:
 
 
 def _twins(mark: Mark) -> str:
-    named = [other.student.name for other in mark.identical_to[: MOST_NAMED + 1] if other is not mark][
-        :MOST_NAMED
-    ]
+    others = (other.student.name for other in mark.identical_to if other is not mark)
+    named = list(islice(others, MOST_NAMED))
     more = len(mark.identical_to) - 1 - len(named)
     return "; ".join([*named, f"{more:,} more"] if more > 0 else named)
 

@@ -104,9 +104,8 @@ def _is_rougher(new: Point, earlier: Point) -> bool:
     """It timed less than half as much, or it lacks an interval that the earlier one has."""
     if not (new.samples and earlier.samples):
         return False
-    return 2 * new.timed_samples < earlier.timed_samples or len(new.samples) < MIN_ROUNDS <= len(
-        earlier.samples
-    )
+    lacks_an_interval = len(new.samples) < MIN_ROUNDS <= len(earlier.samples)
+    return 2 * new.timed_samples < earlier.timed_samples or lacks_an_interval
 
 
 def machine_name(cpu: str, cores: int) -> str:

@@ -14,11 +14,9 @@ class Standings:
         self.plan, self.rows = run.plan, run.timed_rows(workload)
         readings = {row.impl: row.rounds for row in run.rows if row.workload == workload and row.has_time}
         self.estimates = estimate(readings, run.plan.baseline, METHODS[run.plan.method])
-        self.time, self.speedup, self.width = (
-            self.estimates.time,
-            self.estimates.speedup,
-            self.estimates.width,
-        )
+        self.time = self.estimates.time
+        self.speedup = self.estimates.speedup
+        self.width = self.estimates.width
 
     def is_precise(self, impl: str) -> bool:
         return self.plan.precision is not None and self.width(impl) <= self.plan.precision

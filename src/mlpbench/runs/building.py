@@ -81,11 +81,8 @@ def _built(recipe: Recipe, outcomes: dict[str, tuple[Program | Failure, float]])
             if program.status != "unsupported":  # declining a type is no fault of the build
                 record = record.failed(program)
             continue
-        record.source_hash, record.compiler, record.flags = (
-            program.source_hash,
-            program.compiler,
-            [flag.replace(recipe.folder, ".") if recipe.folder else flag for flag in program.flags],
-        )
+        record.source_hash, record.compiler = program.source_hash, program.compiler
+        record.flags = [flag.replace(recipe.folder, ".") if recipe.folder else flag for flag in program.flags]
         record.warnings = record.warnings or program.warnings[:KEPT_CHARACTERS]
         if program.code_hash:
             record.code_hashes[dtype] = program.code_hash

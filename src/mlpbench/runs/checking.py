@@ -119,10 +119,8 @@ class WorkloadCheck:
                 trials.verify_as_timed(timed)
         loss, accuracy = work.score(self.verifier.job(checked), trial.result)
 
-        notes, times_set_params = (
-            [program.note, accepted.note],
-            timed_trial.works_in_set_params and not recipe.built_in,
-        )
+        notes = [program.note, accepted.note]
+        times_set_params = timed_trial.works_in_set_params and not recipe.built_in
         if not is_trusted and checked < work.samples:
             notes.append(
                 f"checked on {checked:,} of {work.samples:,} samples of {work.workload.name}, "

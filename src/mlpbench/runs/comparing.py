@@ -1,6 +1,6 @@
 """`mlpbench compare REV REV`: each implementation is taken from both, checked, and timed against itself."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from itertools import product
 
@@ -18,6 +18,7 @@ from mlpbench.runs.contenders import recipe_of
 from mlpbench.runs.revisions import Revision, commit_of, copied_out
 from mlpbench.runs.stopping import until_decided
 from mlpbench.timing.measure import measure
+from mlpbench.timing.rounds import Entry
 from mlpbench.workloads import catalogue
 
 SIDES = BEFORE, AFTER = "before", "after"
@@ -81,19 +82,7 @@ def _side_by_side(
 ) -> tuple[Row, Row, Change | None]:
     workload = check.verifier.work.workload.name
     admitted = check.admit([replace(recipe_of(contender), name=side) for side, contender in pair.items()])
-    entries = list(admitted.entries.values()) if len(admitted.entries) == len(SIDES) else []
-    # Both do the very same job in the same way, even where only one of them could do the whole work.
-    shortest = min(entries, key=lambda entry: entry.job.samples, default=None)
-    entries = [
-        replace(
-            e,
-            job=shortest.job,
-            pass_seconds=shortest.job.samples / e.samples_in(1),
-            warms_up=shortest.warms_up,
-        )
-        for e in entries
-        if shortest
-    ]
+    entries = _on_the_same_job(admitted.entries.values()) if len(admitted.entries) == len(SIDES) else []
 
     taken = measure(entries, BEFORE, check.verifier, until_decided([(AFTER, BEFORE)], SECONDS, threshold))
     absent = Row(workload=workload, impl=impl, status="unavailable", reason="that revision does not have it")
@@ -106,3 +95,13 @@ def _side_by_side(
         return old, new, None
     times = found.time(BEFORE), found.time(AFTER)
     return old, new, Change(workload, impl, *times, gain, threshold, old.projected or new.projected)
+
+
+def _on_the_same_job(entries: Collection[Entry]) -> list[Entry]:
+    """Both do the very same job in the same way, even where only one of them could do the whole work."""
+    shortest = min(entries, key=lambda entry: entry.job.samples)
+    job, warms_up = shortest.job, shortest.warms_up
+    return [
+        replace(entry, job=job, pass_seconds=job.samples / entry.samples_in(1), warms_up=warms_up)
+        for entry in entries
+    ]

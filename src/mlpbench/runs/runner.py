@@ -78,11 +78,8 @@ def _refuse_changes(run: Run, builds: dict[str, Built], folder: Path) -> None:
         changed.append("the method of timing")
     for name, old in run.builds.items():
         new = builds[name].record
-        if old.source_hash and (old.source_hash, old.compiler, old.status) != (
-            new.source_hash,
-            new.compiler,
-            new.status,
-        ):
+        is_same = (old.source_hash, old.compiler, old.status) == (new.source_hash, new.compiler, new.status)
+        if old.source_hash and not is_same:
             changed.append(f"the source or compiler of {name}")
     if changed:
         raise InputError(f"cannot resume {folder}: {', '.join(changed)} changed. Use `mlpbench reproduce`.")

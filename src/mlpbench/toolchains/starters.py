@@ -39,6 +39,5 @@ def wrapper_for(file: Path, program: Path) -> tuple[str, str]:
     if not program.is_file():
         raise InputError(f"no such file: {program}")
     wrapper, manifest = ((STARTERS / f"wrapper{each}").read_text() for each in (suffix, ".toml"))
-    return wrapper.replace("PROGRAM", os.path.relpath(program, file.parent)), manifest.replace(
-        "WRAPPER", file.name
-    )
+    relative = os.path.relpath(program, file.parent)
+    return wrapper.replace("PROGRAM", relative), manifest.replace("WRAPPER", file.name)

@@ -175,9 +175,8 @@ class Worker:
         self.looked, resident = time.perf_counter(), 0
         self._refuse_flood()
         try:
-            is_dead = (
-                self.process.status() == psutil.STATUS_ZOMBIE
-            )  # while a descendant holds its socket open
+            # A descendant may still hold its socket open.
+            is_dead = self.process.status() == psutil.STATUS_ZOMBIE
         except psutil.NoSuchProcess:
             is_dead = True
         if is_dead:
