@@ -55,7 +55,7 @@ def answer(comparison: Comparison) -> str:
     undecided = sum(change.verdict == "undecided" for change in comparison.changes)
     rows = counted(len(comparison.changes), "row")
     sentences = {
-        f"Wrong, or no longer working: {counted(broken, 'row')}.": broken,
+        f"Wrong, or not working: {counted(broken, 'row')}.": broken,
         f"Slower by more than {limit}: {counted(slower, 'row')}.": slower,
         f"No regression of more than {limit} in {rows}.": not comparison.regressions,
         f"Undecided, since the interval is too wide to tell: {counted(undecided, 'row')}.": undecided,

@@ -1,5 +1,6 @@
 """Reports and comparisons, from records with invented times."""
 
+import json
 import re
 from pathlib import Path
 
@@ -164,6 +165,27 @@ def test_compare_counts_a_new_failure_as_a_regression():
     broken.rows[-1].status = "wrong"
     status, text = command("compare", saved(invented_run({"xor": SECONDS}), "a"), saved(broken, "b"))
     assert status == 1 and "c-tuned on xor went from ok to wrong" in text
+
+
+@pytest.mark.parametrize("fault", ["wrong", "crashed", "timeout"])
+@pytest.mark.parametrize("before", [None, "unsupported", "crashed"])
+def test_compare_fails_for_any_fault_whatever_the_row_was_before(before, fault):
+    earlier, later = (invented_run({"xor": {"numpy": 1, "new": 1}}) for _ in range(2))
+    later.rows[-1].status = fault
+    if before:
+        earlier.rows[-1].status = before
+    else:
+        del earlier.rows[-1]
+    status, text = command("compare", saved(earlier, "a"), saved(later, "b"), "--json")
+    (row,) = [row for row in json.loads(text)["rows"] if row["impl"] == "new"]
+    assert (status, row["verdict"], row["regression"]) == (1, fault, True)
+
+
+@pytest.mark.parametrize(("now", "status"), [("differs", 0), ("ok", 0), ("unsupported", 1)])
+def test_compare_expects_a_row_that_differs_to_go_on_working(now, status):
+    earlier, later = (invented_run({"xor": {"numpy": 1, "table": 1}}) for _ in range(2))
+    earlier.rows[-1].status, later.rows[-1].status = "differs", now
+    assert command("compare", saved(earlier, "a"), saved(later, "b")).status == status
 
 
 def test_compare_refuses_unlike_work():

@@ -44,6 +44,7 @@ def test_each_kind_of_change_gets_its_verdict_and_the_working_tree_is_left_alone
     for name, change in changes.items():
         starter(f"src/{name}", *change)
     Path("src/gone.c").rename("src/new.c")
+    starter("src/unfinished.c", "-= step", "-= oops")
     commit()
     Path("src/slower.c").write_text("an edit that was never committed")
     state = git("status", "--porcelain")
@@ -56,6 +57,7 @@ def test_each_kind_of_change_gets_its_verdict_and_the_working_tree_is_left_alone
         "picky.c": ("unsupported", True),
         "gone.c": ("unavailable", True),
         "new.c": ("new", False),
+        "unfinished.c": ("crashed", True),
     }
     assert rows["slower.c"]["low"] <= rows["slower.c"]["speedup"] <= rows["slower.c"]["high"] < 1
     assert re.search(r"\| tiny \| slower.c \|.*\| regression \|", Path(".git/comment.md").read_text())

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import starmap
 
-from mlpbench.errors import InputError
+from mlpbench.errors import FAULTS, TIMED, InputError
 from mlpbench.record.estimates import Estimate, Verdict, judge, unpaired_speedup
 from mlpbench.record.schema import Row, Run
 from mlpbench.record.standings import Standings
@@ -50,22 +50,29 @@ class Comparison:
 
 
 def is_broken(old: Row, new: Row) -> bool:
-    return new.status == "wrong" or (old.status == "ok" and new.status != "ok")
+    """A fault counts as it does in a run, even in a row that is new or that had it before."""
+    return new.status in FAULTS or (old.status in TIMED and new.status not in ("ok", old.status))
+
+
+def absent(workload: str, impl: str, side: str) -> Row:
+    return Row(workload=workload, impl=impl, status="unavailable", reason=f"{side} does not have it")
 
 
 def compare_runs(before: Run, after: Run, threshold: float) -> Comparison:
-    return Comparison(
-        list(times(before, after, min(threshold, DRIFT))),
-        [(old, new) for old, new in pairs(before, after) if {old.status, new.status} != {"ok"}],
-        [*_lacking(before, after, "the later run"), *_lacking(after, before, "the earlier run")],
-        threshold,
-    )
+    untimed = [(old, new) for old, new in pairs(before, after) if {old.status, new.status} != {"ok"}]
+    missing = [(row, "the later run") for row in _lacking(before, after)]
+    for row in _lacking(after, before):
+        if row.status in FAULTS:
+            untimed.append((absent(row.workload, row.impl, "the earlier run"), row))
+        else:
+            missing.append((row, "the earlier run"))
+    return Comparison(list(times(before, after, min(threshold, DRIFT))), untimed, missing, threshold)
 
 
-def _lacking(run: Run, other: Run, title: str) -> list[tuple[Row, str]]:
+def _lacking(run: Run, other: Run) -> list[Row]:
     # A row that failed in the other run is listed with the changes of status.
     present = {(row.workload, row.impl) for row in other.rows if row.timed or row.status != "ok"}
-    return [(row, title) for row in run.rows if (row.workload, row.impl) not in present]
+    return [row for row in run.rows if (row.workload, row.impl) not in present]
 
 
 def pairs(before: Run, after: Run) -> list[tuple[Row, Row]]:

@@ -8,7 +8,7 @@ from mlpbench.correctness.check import Checker
 from mlpbench.correctness.verifier import Verifier
 from mlpbench.errors import InputError
 from mlpbench.impls.registry import BUILT_IN, CORE
-from mlpbench.record.compare import Change, Comparison
+from mlpbench.record.compare import Change, Comparison, absent
 from mlpbench.record.estimates import estimate
 from mlpbench.record.schema import Contender, Row
 from mlpbench.runs import planning
@@ -85,9 +85,9 @@ def _side_by_side(
     entries = _on_the_same_job(admitted.entries.values()) if len(admitted.entries) == len(SIDES) else []
 
     taken = measure(entries, BEFORE, check.verifier, until_decided([(AFTER, BEFORE)], SECONDS, threshold))
-    absent = Row(workload=workload, impl=impl, status="unavailable", reason="that revision does not have it")
+    lacking = absent(workload, impl, "that revision")
     old, new = (
-        taken.row_after(admitted.rows[side]).model_copy(update={"impl": impl}) if side in pair else absent
+        taken.row_after(admitted.rows[side]).model_copy(update={"impl": impl}) if side in pair else lacking
         for side in SIDES
     )
     found = estimate(taken.readings, BEFORE)
