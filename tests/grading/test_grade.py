@@ -5,13 +5,17 @@ import os
 import shutil
 import signal
 import sys
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from mlpbench.grading.grader import Grader
+from mlpbench.grading.loaded_task import load_task
 from mlpbench.record.estimates import MIN_ROUNDS
 from mlpbench.toolchains import languages
-from support import ROOT, command, marks, refused, shell, spawn, starter, succeeds, task, wait_until
+from support import ROOT, command, marks, refused, shell, spawn, starter, succeeds, task, tiny, wait_until
 
 WRONG = "rate / length", "rate / batch"
 A, B, C, D, E, F = (f"Student {letter}" for letter in "ABCDEF")
@@ -201,3 +205,24 @@ def test_every_language_is_graded_in_the_sandbox(suffix, in_every_language):
     if reason := languages.find(starter(f"net.{suffix}")).why_unavailable():
         pytest.skip(reason)
     assert in_every_language.loc[suffix, ["status", "files"]].tolist() == ["ok", f"net.{suffix}"]
+
+
+def with_a_slow_baseline(rows, timeout):
+    """Pure Python takes about a millisecond for each sample of this network."""
+    rules = task('baseline = "c-O3"', f'baseline = "python"\ntimeout = {timeout}')
+    tiny(".", "[20, 7, 3]", "[100, 50, 3]", "rows = 300", f"rows = {rows}")
+    return rules
+
+
+@pytest.mark.slow
+def test_a_built_in_baseline_is_timed_on_the_whole_work():
+    loaded = replace(load_task(with_a_slow_baseline(rows=1000, timeout=60)), is_sandboxed=False)
+    grader = Grader(loaded)
+    with ExitStack() as stack:
+        stack.push(grader.pool)
+        assert grader.baseline.job.samples == loaded.work.samples
+
+
+def test_a_baseline_that_could_only_be_projected_stops_the_grading():
+    text = refused("grade", with_a_slow_baseline(rows=50_000, timeout=3), starter("net.c"), "--no-sandbox")
+    assert "cannot do the whole work within the task's timeout of 3 s" in text

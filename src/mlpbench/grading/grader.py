@@ -29,7 +29,6 @@ from mlpbench.reports.caveats import BUSY
 from mlpbench.runs.building import new_pool
 from mlpbench.runs.checking import WorkloadCheck
 from mlpbench.runs.planning import data_facts
-from mlpbench.timing.length import STANDARD_SECONDS
 from mlpbench.timing.measure import Measurement, Until, measure, measuring
 from mlpbench.timing.rounds import Entry
 from mlpbench.toolchains import c_flags, languages
@@ -69,13 +68,19 @@ class Grader:
             self._try_the_build()
         baseline = replace(loaded.baseline_recipe(Path(tempfile.mkdtemp())), name=BASELINE)
         self.verifier = Verifier(loaded.work, self.pool)
-        # A submission does the whole work unless that would pass the task's timeout.
+        # The baseline and a submission both do the whole work, unless that would pass the task's timeout.
         seconds = MIN_ROUNDS * self.task.timeout
-        self.check = WorkloadCheck(self.verifier, Checker(self.pool), seconds, STANDARD_SECONDS)
+        self.check = WorkloadCheck(self.verifier, Checker(self.pool), seconds, self.task.timeout)
         try:
             admitted = self.check.admit([baseline, languages.find(TUNED)])
         except InputError as error:
             raise MachineFault(str(error)) from None
+        if admitted.rows[BASELINE].projected and any(level.speedup for level in self.task.levels):
+            raise MachineFault(
+                f"the baseline {self.task.baseline} cannot do the whole work within the task's timeout of "
+                f"{self.task.timeout:g} s, and a projected time decides no level. "
+                "Raise the timeout, or choose a faster baseline or a smaller workload."
+            )
         taken = measure(list(admitted.entries.values()), BASELINE, self.verifier, Until())
         if (row := taken.row_after(admitted.rows[BASELINE])).status != "ok":
             raise MachineFault(
