@@ -40,14 +40,14 @@ ON_CANVAS = ["astudent_11_500_net.c", "bstüdent_LATE_12_501_net.c"]
 ON_MOODLE = ["Student A_11_assignsubmission_file/net.c", "Stüdent OB_12_assignsubmission_file/net.c"]
 ON_BLACKBOARD = [f"Lab_{name}_attempt_2026-01-01-10-00-00_net.c" for name in ("011", "b_12")]
 SYSTEMS = {
-    "Canvas": (CANVAS, ON_CANVAS, "Speed (8)", ["Manual Posting", "10.00", "7.5", "4", "0", "EX"]),
-    "Moodle": (MOODLE, ON_MOODLE, "Grade", ["7.5", "4", "0", ""]),
-    "Blackboard": (
-        BLACKBOARD,
-        ON_BLACKBOARD,
-        "Lab [Total Pts: 10 Score] |6",
-        ["7.5", "4", "0", "Needs Grading"],
-    ),
+    "Canvas": (CANVAS, ON_CANVAS, "Speed (8)", ["Manual Posting", "10.00", "7.5", "4", "0"]),
+    "Moodle": (MOODLE, ON_MOODLE, "Grade", ["7.5", "4", "0"]),
+    "Blackboard": (BLACKBOARD, ON_BLACKBOARD, "Lab [Total Pts: 10 Score] |6", ["7.5", "4", "0"]),
+}
+UPLOADED = {
+    "Canvas": ["Student", "ID", "SIS User ID", "SIS Login ID", "Section", "Speed (8)"],
+    "Moodle": ["Identifier", "Full name", "Grade", "Maximum Grade", "Last modified (grade)"],
+    "Blackboard": ["Last Name", "First Name", "Username", "Lab [Total Pts: 10 Score] |6"],
 }
 
 
@@ -71,7 +71,9 @@ def uploaded(sheet, files, points=(7.5, 4), column=None, most=10):
 
 
 def cells(rows, heading="Speed (8)"):
-    return [row[heading] for row in rows][-4:]
+    """Of the four students. One who is not in the upload has None."""
+    found = {row.get("ID", row.get("Identifier", "")).removesuffix(".0")[-2:]: row[heading] for row in rows}
+    return [found.get(number) for number in ("11", "12", "13", "14")]
 
 
 def saved_again(text, **dialect):
@@ -90,10 +92,13 @@ def saved_again(text, **dialect):
         ),
     ],
 )
-def test_the_sheet_comes_back_with_one_column_filled_in(system, save):
+def test_the_upload_has_the_new_marks_and_no_cell_that_could_undo_another(system, save):
     sheet, files, heading, expected = SYSTEMS[system]
     rows, warnings = uploaded(save(sheet), files)
-    assert rows == [row | {heading: mark} for row, mark in zip(table(sheet), expected, strict=True)]
+    filled = [row | {heading: mark} for row, mark in zip(table(sheet)[:-1], expected, strict=True)]
+    assert [list(row.items()) for row in rows] == [
+        [(key, row[key]) for key in UPLOADED[system]] for row in filled
+    ]
     assert warnings.startswith("No submission was found for these, but they get no zero")
 
 
@@ -108,67 +113,79 @@ def test_a_mark_that_is_replaced_is_mentioned():
     assert "replaces the marks that the sheet has for: A, Student (4.50)." in warnings
 
 
+def test_an_excuse_stays_even_for_a_student_who_handed_something_in():
+    rows, warnings = uploaded(CANVAS, [*ON_CANVAS, "dstudent_14_502_net.c"], (7.5, 4, 9))
+    assert cells(rows) == ["7.5", "4", "0", None]
+    assert warnings == "Graded, but excused in the sheet, so not in the upload: D, Student."
+
+
+def test_a_mark_stays_for_a_student_who_handed_nothing_in():
+    rows, warnings = uploaded(CANVAS.replace("c@example.org,One,,", "c@example.org,One,,6"), ON_CANVAS)
+    assert cells(rows) == ["7.5", "4", None, None]
+    assert "the sheet shows a mark or a submission: C, Student; D, Student." in warnings
+
+
 def test_a_sheet_that_has_these_marks_already_changes_nothing():
     sheet = CANVAS.replace("4.50,,", '4.50,"7,50",').replace("c@example.org,One,,", "c@example.org,One,,0.00")
     assert uploaded(sheet, ON_CANVAS) == uploaded(CANVAS, ON_CANVAS)
 
 
 def test_a_fault_of_the_machine_leaves_the_cell_alone():
-    assert cells(uploaded(CANVAS, ON_CANVAS, (None, 4))[0]) == ["", "4", "0", "EX"]
+    assert cells(uploaded(CANVAS, ON_CANVAS, (None, 4))[0]) == [None, "4", "0", None]
 
 
 def test_a_student_who_has_left_is_named():
     rows, warnings = uploaded(CANVAS, [*ON_CANVAS, "estudent_15_502_net.c"], (7.5, 4, 9))
-    assert cells(rows) == ["7.5", "4", "0", "EX"]
+    assert cells(rows) == ["7.5", "4", "0", None]
     assert "not in the upload: estudent (15)." in warnings
 
 
 def test_a_name_does_not_make_up_for_another_id():
     rows, warnings = uploaded(CANVAS, [*ON_CANVAS, "cstudent_99_502_net.c"], (7.5, 4, 9))
-    assert cells(rows) == ["7.5", "4", "", "EX"]
+    assert cells(rows) == ["7.5", "4", None, None]
     assert "cstudent (99)" in warnings
 
 
 def test_the_other_members_of_a_canvas_group_get_no_zero():
     rows, warnings = uploaded(CANVAS, ["team_1_11_500_net.c"])
-    assert cells(rows) == ["7.5", "", "", "EX"]
+    assert cells(rows) == ["7.5", None, None, None]
     assert "may belong to a group, such as team_1: B, Stüdent; C, Student" in warnings
 
 
 def test_a_moodle_group_is_marked_by_its_name_and_never_by_its_number():
     files = ["Red team_13_assignsubmission_file/net.c", "Unknown_14_assignsubmission_file/net.c"]
     rows, warnings = uploaded(MOODLE.replace("grading,,", "grading,Red_team,", 2), files)
-    assert cells(rows, "Grade") == ["7.5", "7.5", "", ""]
+    assert cells(rows, "Grade") == ["7.5", "7.5", None, None]
     assert "Unknown (14)" in warnings
 
 
 def test_blind_marking_in_moodle():
     rows, _ = uploaded(MOODLE, ["Participant_12_assignsubmission_file/net.c"])
-    assert cells(rows, "Grade") == ["", "7.5", "0", ""]
+    assert cells(rows, "Grade") == [None, "7.5", "0", None]
 
 
 def test_plain_folders_are_matched_by_an_id_or_by_the_whole_name():
     rows, warnings = uploaded(CANVAS, ["0071/net.c", "Stud/net.c", "Stüdent B/net.c"], (1, 2, 3))
-    assert cells(rows) == ["1", "3", "", "EX"]
+    assert cells(rows) == ["1", "3", None, None]
     assert "not in the upload: Stud." in warnings
 
 
 def test_namesakes_and_two_submissions_for_one_row_are_not_guessed():
     files = ["0071/net.c", "0072/net.c", "B@example.org/net.c", "Student C/net.c"]
     rows, warnings = uploaded(CANVAS.replace("D, Student", "C, Student"), files, (1, 2, 3, 4))
-    assert cells(rows) == ["1", "", "", "EX"]
+    assert cells(rows) == ["1", None, None, None]
     assert "not in the upload: 0072; B@example.org; Student C." in warnings
 
 
 def test_a_name_never_becomes_a_formula():
-    assert uploaded(CANVAS.replace("C, Student", "=1+1"), ON_CANVAS)[0][-2]["Student"] == "'=1+1"
+    assert uploaded(CANVAS.replace("C, Student", "=1+1"), ON_CANVAS)[0][-1]["Student"] == "'=1+1"
 
 
 def test_one_of_several_columns_must_be_chosen():
     sheet = CANVAS.replace("Speed", "Lab")
     with pytest.raises(InputError, match=r"--column .*\n  Quiz \(7\)\n  Lab \(8\)$"):
         uploaded(sheet, ON_CANVAS)
-    assert cells(uploaded(sheet, ON_CANVAS, column="lab")[0], "Lab (8)") == ["7.5", "4", "0", "EX"]
+    assert cells(uploaded(sheet, ON_CANVAS, column="lab")[0], "Lab (8)") == ["7.5", "4", "0", None]
 
 
 @pytest.mark.parametrize(
@@ -197,7 +214,7 @@ def test_from_the_export_to_the_upload(sandbox):
     assert "Handed in nothing: Student C." in succeeds(*arguments)
     assert marks("out").points.to_dict() == {"Student A": "7", "Student C": "0"}
     upload = Path("out/upload.csv")
-    assert cells(table(upload.read_text("utf-8")), "Grade") == ["7", "", "0", ""]
+    assert cells(table(upload.read_text("utf-8")), "Grade") == ["7", None, "0", None]
     upload.write_text("edited")
     assert "kept as out/upload-earlier-1.csv" in succeeds(*arguments)
     assert Path("out/upload-earlier-1.csv").read_text() == "edited"

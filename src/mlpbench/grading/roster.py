@@ -48,9 +48,11 @@ class Roster:
         if replaced := [
             f"{row.name} ({row.cell})"
             for row, points in self._points(marks).items()
-            if row.cell == "EX" or number_in(row.cell) not in (None, points)
+            if number_in(row.cell) not in (None, points)
         ]:
             yield f"The upload replaces the marks that the sheet has for: {'; '.join(replaced)}."
+        if excused := [row.name for _, rows in self.matched for row in rows if row.is_excused]:
+            yield f"Graded, but excused in the sheet, so not in the upload: {'; '.join(excused)}."
         if self.unmatched:
             names = "; ".join(map(_named, self.unmatched))
             yield f"Without a row of their own in the sheet, so not in the upload: {names}."
@@ -60,10 +62,15 @@ class Roster:
             yield f"No submission was found for these, but they get no zero, since {why}: {names}."
 
     def _points(self, marks: list[Mark]) -> dict[Row, float]:
-        """A student whom the machine could not grade has none, and keeps the cell as it was."""
+        """A student whom the machine could not grade has none, and neither has one who is excused."""
         rows_of = {id(student): rows for student, rows in self.matched}
         marked = [(rows_of.get(id(mark.student), []), mark.points) for mark in marks]
-        return {row: points for rows, points in marked for row in rows if points is not None}
+        return {
+            row: points
+            for rows, points in marked
+            for row in rows
+            if points is not None and not row.is_excused
+        }
 
     def _rows_of(self, student: Student) -> list[Row]:
         """One, or all the members of a group, or none."""

@@ -1,4 +1,4 @@
-"""Reads the sheet of marks that a course system exports, and writes it back with one column filled in."""
+"""Reads the sheet of marks that a course system exports, and writes the marks in the same form."""
 
 import codecs
 import csv
@@ -18,17 +18,31 @@ class Form:
     key: str  # of the column by which it knows a student
     names: tuple[str, ...]
     marks: str  # a pattern for those of the columns that take marks
+    uploaded: tuple[str, ...]  # the others that its import reads, and that change nothing in the course
 
 
 FORMS = (
-    Form("Moodle", "identifier", ("full name", "first name", "last name", "surname"), r"(?P<title>grade)"),
-    Form("Canvas", "id", ("student", "firstname", "lastname"), r"(?P<title>.*) \(\d+\)"),
+    Form(
+        "Moodle",
+        "identifier",
+        ("full name", "first name", "last name", "surname"),
+        r"(?P<title>grade)",
+        ("maximum grade", "last modified (grade)"),
+    ),
+    Form(
+        "Canvas",
+        "id",
+        ("student", "firstname", "lastname"),
+        r"(?P<title>.*) \(\d+\)",
+        ("sis user id", "sis login id", "integration id", "root account", "section"),
+    ),
     # A column that Blackboard calculates has "up to" before its points.
     Form(
         "Blackboard",
         "username",
         ("first name", "last name"),
         r"(?P<title>.*?) *(\[total pts: (?P<most>[\d.,]+)[^\]]*\] *|(?<![\] ]) *)\|\d+",
+        (),
     ),
 )
 OTHER_IDS = ("sis user id", "sis login id", "id number", "student id", "username", "email address", "email")
@@ -45,6 +59,10 @@ class Row:
     group: str
     cell: str  # what the column holds already: nothing, a mark, or a word such as "EX" or "Needs Grading"
     has_submitted: bool  # as far as the sheet says
+
+    @property
+    def is_excused(self) -> bool:
+        return self.cell.upper() == "EX"
 
 
 class Sheet:
@@ -68,15 +86,24 @@ class Sheet:
         return next(filter(None, (number_in(text or "") for text in stated)), None)
 
     def filled(self, points: dict[Row, float]) -> bytes:
-        """With commas, which all three systems take, whatever a spreadsheet has made of them."""
-        lines = [list(line) for line in self.lines]
-        for row, mark in points.items():
-            lines[row.place][self.column] = f"{mark:g}"
-        # Students write these, and a spreadsheet would run a formula. No system imports them.
-        typed = [n for n, heading in enumerate(self.headings) if heading in (*self.form.names, "online text")]
+        """Only these rows, and only this column of marks.
+
+        An import takes every cell that it is given, even a blank one, and so would undo what has been
+        entered since the download.
+        """
+        lines = [list(line) for line in self.lines[: self.rows[0].place]]  # with Canvas's "Points Possible"
+        for row in filter(points.__contains__, self.rows):
+            lines.append(list(self.lines[row.place]))
+            lines[-1][self.column] = f"{points[row]:g}"
+        # Students write their names, and a spreadsheet would run a formula.
+        typed = [place for place, heading in enumerate(self.headings) if heading in self.form.names]
         for line in lines:
             for place in typed:
                 line[place] = re.sub(r"^(?=\s*[-=+@].)", "'", line[place], flags=re.DOTALL)
+        needed = (self.form.key, *self.form.names, *self.form.uploaded)
+        kept = [n for n, heading in enumerate(self.headings) if heading in needed or n == self.column]
+        lines = [[line[place] for place in kept] for line in lines]
+        # With commas, which all three systems take, whatever a spreadsheet has made of them.
         text = io.StringIO()
         is_all_quoted = self.form.system == "Blackboard"
         csv.writer(text, quoting=csv.QUOTE_ALL if is_all_quoted else csv.QUOTE_MINIMAL).writerows(lines)
