@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -150,6 +151,7 @@ def test_the_other_members_of_a_canvas_group_get_no_zero():
     rows, warnings = uploaded(CANVAS, ["team_1_11_500_net.c"])
     assert cells(rows) == ["7.5", None, None, None]
     assert "may belong to a group, such as team_1: B, Stüdent; C, Student" in warnings
+    assert re.search("Canvas gives each one's mark to all its members, .*: team_1.", warnings)
 
 
 def test_a_moodle_group_is_marked_by_its_name_and_never_by_its_number():

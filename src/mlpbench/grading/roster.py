@@ -56,6 +56,11 @@ class Roster:
         if self.unmatched:
             names = "; ".join(map(_named, self.unmatched))
             yield f"Without a row of their own in the sheet, so not in the upload: {names}."
+        if groups := self._canvas_groups():
+            yield (
+                "If these are groups, Canvas gives each one's mark to all its members, unless the "
+                f"assignment is set to grade them individually: {'; '.join(groups)}."
+            )
         if self.untouched:
             why = self.doubt or "the sheet shows a mark or a submission"
             names = "; ".join(row.name for row in self.untouched)
@@ -96,11 +101,16 @@ class Roster:
             )
             if not has_left:
                 return "a submission without a row may be theirs"
-        for student, (row, *_) in self.matched:
-            # Canvas puts a group's work under the group's name and one member's id.
-            if student.system == "Canvas" and not _is_like(student.name, row.name):
-                return f"they may belong to a group, such as {student.name}"
-        return ""
+        groups = self._canvas_groups()
+        return f"they may belong to a group, such as {groups[0]}" if groups else ""
+
+    def _canvas_groups(self) -> list[str]:
+        """Canvas puts a group's work under the group's name and one member's id."""
+        return [
+            student.name
+            for student, (row, *_) in self.matched
+            if student.system == "Canvas" and not _is_like(student.name, row.name)
+        ]
 
 
 def _by_any_id(student: Student, rows: list[Row]) -> list[Row]:
