@@ -113,13 +113,13 @@ def test_a_stopped_run_leaves_no_child_and_resumes(stop):
         children = psutil.Process(run.pid).children(recursive=True)
         run.send_signal(stop)
         wait_until(lambda: not any(map(alive, children)))
-        assert ("--resume run" in run.communicate()[0]) == (stop == signal.SIGINT)
+        assert ("--resume run --no-sandbox" in run.communicate()[0]) == (stop == signal.SIGINT)
     assert len(children) >= 2
 
     kept = rounds_in("run")
     assert list(map(len, kept)) == [1, 1]
     hang.unlink()
-    succeeds("run", "--resume", "run")
+    succeeds("run", "--resume", "run", "--no-sandbox")
     assert [rounds[:-1] for rounds in rounds_in("run")] == kept
     assert list(results("run")["rounds"]) == [2, 2]
     assert not list(Path("run").glob(".*"))
@@ -176,7 +176,7 @@ def test_a_cache_that_cannot_be_written_is_named_and_blames_no_file(monkeypatch)
     )
     assert "cannot write to the cache" in refused("run", *arguments)
     Path("cache").unlink()
-    succeeds("run", "--resume", "run")
+    succeeds("run", "--resume", "run", "--no-sandbox")
     assert list(results("run")["status"]) == ["ok", "ok"]
 
 

@@ -18,7 +18,7 @@ from mlpbench.errors import Broken, Failure, InputError, Unavailable, Unsupporte
 from mlpbench.network.params import flatten
 from mlpbench.network.spec import Network
 from mlpbench.record import store
-from mlpbench.runs import contenders
+from mlpbench.runs import contenders, planning, sandboxing
 from mlpbench.toolchains import languages, project
 from mlpbench.toolchains.accepts import Accepts, kind_of_inputs, kind_of_targets
 from mlpbench.workloads import catalogue
@@ -348,3 +348,27 @@ def test_reproduce_keeps_a_runs_code_in_a_sandbox_and_accepts_a_faithful_fault(s
 
     starter("first/sources/2/theirs.py")
     assert command("reproduce", "first", "--out", "mended").status == 1
+
+
+def unfinished_run_that_touches(mark):
+    starter("theirs.py", "import mlpbench", f"import os\nos.system('touch {mark}')\nimport mlpbench")
+    request = planning.Request(impls=["theirs.py"], adds_built_ins=False, workloads=[str(tiny())], rounds=1)
+    return planning.plan_run(request, Path("first"), print)
+
+
+def test_a_resumed_run_keeps_its_code_in_a_sandbox_whatever_its_record_says(sandbox):
+    shutil.copytree(unfinished_run_that_touches(mark := Path("mark").absolute()), "trusted")
+    succeeds("run", "--resume", "first")
+    assert results("first")["status"]["theirs.py"] == "ok" and not mark.exists()
+    succeeds("run", "--resume", "trusted", "--no-sandbox")
+    assert mark.exists()
+
+
+def test_a_run_is_not_resumed_where_its_code_cannot_be_kept_in(monkeypatch):
+    folder = unfinished_run_that_touches(mark := Path("mark").absolute())
+    monkeypatch.setattr(sandboxing, "why_no_sandbox", lambda: "There is none.")
+    assert "add --no-sandbox" in refused("run", "--resume", folder)
+    monkeypatch.setattr(sandboxing, "why_no_sandbox", lambda: None)
+    (folder / "sources").symlink_to((folder / "sources").rename("private").absolute())
+    assert "is a link" in refused("run", "--resume", folder)
+    assert not mark.exists()

@@ -72,6 +72,9 @@ def run(
     resume: Annotated[
         Path | None, typer.Option(metavar="RUN", help="Complete a run that was interrupted.")
     ] = None,
+    no_sandbox: Annotated[
+        bool, typer.Option("--no-sandbox", help="With --resume: run its sources with all of your rights.")
+    ] = False,
 ) -> None:
     """Check and time implementations, and write a report."""
     from mlpbench.record import store
@@ -82,7 +85,8 @@ def run(
         given = [
             p.opts[0]
             for p in context.command.params
-            if p.name != "resume" and (context.params[str(p.name)] or None) != (p.default or None)
+            if p.name not in ("resume", "no_sandbox")
+            and (context.params[str(p.name)] or None) != (p.default or None)
         ]
         if given:
             raise InputError(f"--resume follows the run's own plan, so it does not take {', '.join(given)}")
@@ -110,7 +114,7 @@ def run(
         if commits:
             raise typer.Exit(_run_commits(commits, request, out))
         folder = planning.plan_run(request, out, complain)
-    finished = _complete(folder)
+    finished = _complete(folder, sandboxed=bool(resume) and not no_sandbox)
     raise typer.Exit(finished.has_faults)
 
 
@@ -143,12 +147,12 @@ def _run_commits(span: str, request: "Request", out: Path | None) -> bool:
     return any(faults)
 
 
-def _complete(folder: Path) -> "Run":
+def _complete(folder: Path, sandboxed: bool) -> "Run":
     try:
         from mlpbench.runs import runner
 
         with progress_bar() as progress:
-            finished = runner.complete(folder, progress)
+            finished = runner.complete(folder, progress, sandboxed)
             progress("Writing the report", 0, 1)
             from mlpbench.cli import summary
             from mlpbench.reports import pages
@@ -158,7 +162,10 @@ def _complete(folder: Path) -> "Run":
         if checkout := finished.environment.working_directory_git:
             _file(finished, checkout)
     except KeyboardInterrupt:
-        complain(f"Interrupted. Finished rounds are kept. To go on: mlpbench run --resume {folder}")
+        as_before = "" if sandboxed else " --no-sandbox"
+        complain(
+            f"Interrupted. Finished rounds are kept. To go on: mlpbench run --resume {folder}{as_before}"
+        )
         raise typer.Exit(INTERRUPTED) from None
     say(f"Report: {page}", "bold")
     return finished
@@ -236,7 +243,8 @@ def reproduce(
     from mlpbench.record import compare, store
     from mlpbench.runs import packages, planning
 
-    again = _complete(planning.plan_again(run, out, data, sandboxed=not no_sandbox))
+    sandboxed = not no_sandbox
+    again = _complete(planning.plan_again(run, out, data, sandboxed), sandboxed)
     from mlpbench.cli import summary
 
     summary.show_reproduction(original := store.load(run), again)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mlpbench.errors import InputError, MachineFault, one_of, unknown
+from mlpbench.errors import InputError, one_of, unknown
 from mlpbench.impls.registry import BUILT_IN, CORE, FRAMEWORKS
 from mlpbench.network.encoding import Scale
 from mlpbench.record import store
@@ -24,7 +24,6 @@ from mlpbench.runs.profiles import NOT_SWEPT, PROFILES
 from mlpbench.runs.revisions import BUILT_INS, Revision
 from mlpbench.toolchains import languages
 from mlpbench.workers.cores import usable_cores
-from mlpbench.workers.launcher import why_no_sandbox
 from mlpbench.workers.pool import Pool
 from mlpbench.workers.worker import Limits
 from mlpbench.workloads import catalogue
@@ -134,8 +133,7 @@ def plan_again(earlier_path: Path, out: Path | None, data: Path | None, sandboxe
     plan.reproduces, plan.sandboxed = str(earlier_folder), sandboxed
     for contender in plan.impls:
         contenders.recipe_of(contender, earlier_folder)
-    if sandboxed and not all(map(sandboxing.is_installed_code, plan.impls)) and (why := why_no_sandbox()):
-        raise MachineFault(f"{why} If you trust the run's sources, add --no-sandbox.")
+    sandboxing.refuse_if_impossible(plan)
     facts = {name: data_facts(work) for name, work in works_of(plan, earlier.data).items()}
     with claimed(out) as folder:
         # A link is never followed, since it could lead to any of this user's files.

@@ -28,14 +28,16 @@ from mlpbench.workers.worker import Limits
 from mlpbench.workloads.job import Work
 
 
-def complete(folder: Path, progress: Progress) -> Run:
-    """Do whatever remains of the run in `folder`."""
+def complete(folder: Path, progress: Progress, sandboxed: bool = False) -> Run:
+    """Finish the run in `folder`. A record may be anybody's, so it cannot waive the sandbox."""
     store.load(folder)  # to refuse a folder that is no run
     with alone_in(folder):
         run = store.load(folder)
         if run.finished:
             return run
         plan = run.plan
+        plan.sandboxed = sandboxed
+        sandboxing.refuse_if_impossible(plan)
         with (
             new_pool(Limits(plan.timeout_seconds, plan.memory_megabytes), plan.threads) as pool,
             sandboxing.recipes_of(plan, folder, pool) as recipes,

@@ -1,4 +1,4 @@
-"""The sandbox in which a run that is being reproduced keeps its sources. They may be anybody's."""
+"""The sandbox in which a run that is being reproduced or resumed keeps its sources. They may be anybody's."""
 
 import os
 from collections.abc import Iterator
@@ -6,10 +6,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from mlpbench.errors import InputError, MachineFault
 from mlpbench.impls import registry
 from mlpbench.record.schema import Contender, Plan
 from mlpbench.runs.contenders import SOURCES, recipe_of
 from mlpbench.toolchains.recipe import Recipe
+from mlpbench.workers.launcher import why_no_sandbox
 from mlpbench.workers.pool import Pool
 from mlpbench.workers.sandbox import Sandbox
 
@@ -18,6 +20,11 @@ def is_installed_code(contender: Contender) -> bool:
     """A compiler or a flag from a run's record can start any program, just as a source can."""
     has_its_own = contender.is_file or contender.built_ins or contender.cc or contender.cflags
     return contender.source in registry.named() and not has_its_own
+
+
+def refuse_if_impossible(plan: Plan) -> None:
+    if plan.sandboxed and not all(map(is_installed_code, plan.impls)) and (why := why_no_sandbox()):
+        raise MachineFault(f"{why} If you trust the run's sources, add --no-sandbox.")
 
 
 @contextmanager
@@ -29,6 +36,8 @@ def recipes_of(plan: Plan, folder: Path, pool: Pool) -> Iterator[dict[str, Recip
         yield recipes
         return
     sources = folder.absolute() / SOURCES
+    if sources.is_symlink():
+        raise InputError(f"{sources} is a link, which could show the sandbox any of your files")
     for path in (sources, *sources.rglob("*")):
         if path.exists() and not path.is_symlink():  # the sandbox's user may be another
             is_entered = path.is_dir() or os.access(path, os.X_OK)
