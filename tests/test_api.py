@@ -14,7 +14,7 @@ import pytest
 
 import mlpbench
 from mlpbench.impls.numpy import Vectorised
-from support import command, starter, tiny, wait_until
+from support import command, needs, refused, starter, succeeds, tiny, wait_until
 
 
 def at_rate(factor):
@@ -45,9 +45,45 @@ def test_agreement_is_asserted_with_the_checks_own_words():
 
 def test_a_model_runs_a_class():
     net = mlpbench.Network((2, 1), ("identity",), bias=False)
-    model = mlpbench.Model(net, mlpbench.Params([np.zeros((2, 1))], [None], [None]), impl=at_rate(2))
+    model = mlpbench.Model(
+        net, mlpbench.Params([np.zeros((2, 1))], [None], [None]), impl=at_rate(2), check=False
+    )
     model.train([[1, 0]], [[1.0]], learning_rate=0.25)
     assert model.predict([[1, 0]]).tolist() == [[0.5]]
+
+
+def test_a_model_trains_only_with_code_that_is_right():
+    net = mlpbench.Network((2, 1), ("identity",), bias=False)
+    start = mlpbench.Params([np.zeros((2, 1))], [None], [None])
+    right, wrong = (mlpbench.Model(net, start, impl=at_rate(factor)) for factor in (1, 2))
+    right.train([[1, 0]], [[1.0]], learning_rate=0.25)
+    assert right.predict([[1, 0]]).tolist() == [[0.25]]
+    with pytest.raises(ValueError, match="Local: wrong: change in layer 1"):
+        wrong.train([[1, 0]], [[1.0]], learning_rate=0.25)
+    assert not wrong.params().weights[0].any()
+
+
+@needs("cc")
+def test_a_model_is_checked_for_each_batch_size():
+    net = mlpbench.Network((2, 3, 2), ("relu", "softmax"), "cross_entropy")
+    model = mlpbench.Model(net, mlpbench.initialize(net), starter("net.c", "rate / length", "rate / batch"))
+    model.train(np.eye(2), [0, 1], batch_size=1)
+    with pytest.raises(ValueError, match=r"net\.c: wrong"):
+        model.train(np.eye(2), [0, 1], batch_size=16)
+
+
+def test_wrong_code_predicts_nothing():
+    succeeds("train", tiny(), "--impl", "numpy", "--out", "model")
+    Path("zeros.py").write_text(
+        "from mlpbench.impls.numpy import Vectorised\n"
+        "class Implementation(Vectorised):\n"
+        "    def prepare_predict(self, x, out):\n"
+        "        return lambda: out.fill(0)\n"
+    )
+    assert "zeros.py: wrong" in refused("evaluate", "model", "--impl", "zeros.py")
+    net = mlpbench.Network((2, 1), ("sigmoid",))
+    with pytest.raises(ValueError, match=r"zeros\.py: wrong"):
+        mlpbench.Model(net, mlpbench.initialize(net), "zeros.py").predict([[1, 0]])
 
 
 def test_what_the_command_refuses_is_an_exception():

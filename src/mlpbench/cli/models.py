@@ -16,6 +16,7 @@ from mlpbench.models.model import Model
 from mlpbench.network import formulas, raw, torch_file
 from mlpbench.network.encoding import Encoding
 from mlpbench.network.model_file import SavedModel, load_model, torch_bytes
+from mlpbench.toolchains import languages
 
 if TYPE_CHECKING:
     from mlpbench.models.evaluation import Evaluation
@@ -59,6 +60,13 @@ def _reading(scored: "Evaluation") -> str:
     return "\n  ".join([f"Data: {scored.data_name}, {len(scored.rows):,} rows", *scored.notes])
 
 
+def _check_first(impl: str, saved: SavedModel) -> None:
+    if not (recipe := languages.find(impl)).built_in:
+        from mlpbench.runs.check import require_right
+
+        require_right(recipe, saved.net)
+
+
 def _name(path: Path) -> str:
     return (path.parent if path.name in raw.FILE_NAMES else path).resolve().stem
 
@@ -79,6 +87,7 @@ def evaluate(
     from mlpbench.models import evaluation
 
     saved = _open(model, sizes, activations, normalize)
+    _check_first(impl, saved)
     scored = evaluation.evaluate(
         saved, data, one_of("split", split, ("test", "train")), impl, options.pixel_scale(scale, data)
     )
@@ -147,6 +156,7 @@ def predict(
     saved = _open(model, sizes, activations, normalize)
     if not (shape := evaluation.image_shape(saved)):
         raise InputError(f"{model} does not take images: its network is {saved.net}")
+    _check_first(impl, saved)
     outputs = Model(saved.net, saved.params, impl).predict(
         [read_digit(path, shape).ravel() for path in images]
     )

@@ -208,15 +208,19 @@ def candidates(seed: int, dtype: str) -> Iterator[Case]:
 
 def cases_of(workload: Workload, accepts: Accepts) -> list[Case]:
     """Awkward inputs for the workload's own network. None is left to chance, so all commands agree."""
-    training = workload.training
-    batch_size = min(training.batch_size, LARGEST_BATCH) if training else 1
+    return cases_on(workload.network, workload.training.batch_size if workload.training else None, accepts)
+
+
+def cases_on(net: Network, training_batch: int | None, accepts: Accepts) -> list[Case]:
+    """Without a batch size, they only predict."""
+    batch_size = min(training_batch or 1, LARGEST_BATCH)
     drawn = [
         *((kind, FIXED_SEED) for kind in Kind if kind is not Kind.MANY_ROWS),
         (Kind.DENSE, FIXED_SEED + 1),
     ]
     rows = max(ROWS, batch_size + 5)
     cases = [
-        Case(workload.network, batch_size, kind, kind is not Kind.SPARSE, seed, rows, bool(training))
+        Case(net, batch_size, kind, kind is not Kind.SPARSE, seed, rows, bool(training_batch))
         for kind, seed in drawn
     ]
     return [case.within(accepts) for case in cases]

@@ -27,11 +27,7 @@ ONLINE_CUT = online_block_rows()
 
 
 class Model:
-    """A network with parameters, run by one implementation.
-
-    `impl` is a name from `mlpbench list`, the path of a file or folder, or a class. Raises `Unsupported` if
-    that implementation cannot run this network here, and `ValueError` for bad arguments.
-    """
+    """A network with parameters, run by one implementation. Its results are taken on trust."""
 
     def __init__(
         self, net: Network, start: Params, impl: str | Path | type = "numpy", threads: int = 1

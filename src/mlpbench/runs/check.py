@@ -7,19 +7,19 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from mlpbench.correctness.cases import Case, cases_of
+from mlpbench.correctness.cases import Case, cases_of, cases_on
 from mlpbench.correctness.check import Checker, Passed
 from mlpbench.correctness.observer import General
 from mlpbench.correctness.verifier import Verifier
-from mlpbench.errors import TIMED, Failure
-from mlpbench.network.spec import DTYPES
+from mlpbench.errors import TIMED, Failure, InputError, Unavailable, Unsupported
+from mlpbench.network.spec import DTYPES, Network
 from mlpbench.record.schema import Build, Contender, Row
-from mlpbench.runs.building import Built, Progress, build_all, new_pool
+from mlpbench.runs.building import Built, Progress, build_all, new_pool, quiet
 from mlpbench.runs.checking import WorkloadCheck
 from mlpbench.runs.contenders import all_kept, recipe_of
 from mlpbench.runs.crashes import with_its_line
 from mlpbench.runs.profiles import Profile
-from mlpbench.toolchains.recipe import Program
+from mlpbench.toolchains.recipe import Program, Recipe
 from mlpbench.workers.worker import Limits
 from mlpbench.workloads import catalogue
 from mlpbench.workloads.workload import Workload
@@ -81,6 +81,20 @@ class Check:
         # A sanitized build has an allocator of its own and a process for each call, which hide some faults.
         plain = replace(self, sanitize=False).of(contenders, workloads, progress)
         return [b if a.row.status in TIMED else a for a, b in zip(results, plain, strict=True)]
+
+
+def require_right(recipe: Recipe, net: Network, batch_size: int | None = None, threads: int = 1) -> None:
+    """The awkward cases on a model's network, for a user's code that is about to run it."""
+    try:
+        with new_pool(Limits(), threads) as pool:
+            program = build_all([recipe], [net.dtype], pool, quiet)[recipe.name].programs[net.dtype]
+            if isinstance(program, Failure):
+                raise program
+            Checker(pool).check(program, cases_on(net, batch_size, program.accepts))
+    except Failure as failure:
+        row = Row(workload="", impl=recipe.name).failed(failure)
+        kind = {"unavailable": Unavailable, "unsupported": Unsupported}.get(row.status, InputError)
+        raise kind(f"{row.impl}: {row.outcome}\n{row.details}".strip()) from None
 
 
 def _with_own_paths(row: Row, contender: Contender, folder: Path, source: Path) -> Row:
