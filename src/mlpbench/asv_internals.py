@@ -1,5 +1,6 @@
 """asv's runner and its result files, for which it has no public interface."""
 
+import copy
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -46,7 +47,7 @@ class Point:
 
     value: float | None
     samples: list[float] | None = None  # the seconds per sample in each round
-    number: int = 1  # how many samples were timed in a round
+    number: int = 1  # how many samples were timed in a round. asv's own commands leave it at 1.
 
     @property
     def timed_samples(self) -> int:
@@ -148,7 +149,7 @@ def revise_history(
                 if len(results.get_result_params(name)) != 1:  # then it is not a benchmark of ours
                     continue
                 stored = Series(description, _points(results, description))
-                started = datetime.fromtimestamp((results.started_at[name] or 0) / 1000, UTC)
+                started = _started(results, name)
                 for series in filter(None, [stored, derive(stored)]):
                     _list(index, series.description, series.points)
                     found.append((results, series, started))
@@ -185,6 +186,40 @@ def keeping_other_points(add_result: Callable[..., None]) -> Callable[..., None]
         add_result(results, benchmark, result, **options)
 
     return add
+
+
+def save_only_what(replaces: Replaces) -> None:
+    """Has asv's own commands save a point only where it `replaces` the stored one.
+
+    A command still reads back what it measured, or `asv continuous` would compare times from different days.
+    """
+    from asv.results import Results
+
+    asv_save, asv_load = Results.save, Results.load
+    measured: dict[Path, Any] = {}
+
+    def save(results: Any, folder: str) -> None:
+        path, merged = Path(folder, results._filename).resolve(), copy.deepcopy(results)
+        stored = asv_load(str(path)) if path.is_file() else None
+        for name in results.get_all_result_keys() if stored else ():
+            if len(results.get_result_params(name)) == 1:
+                description = {"name": name, "version": results.benchmark_version[name]}
+                new, earlier = _points(results, description), _points(stored, description)
+                if kept := {
+                    key: earlier[key] for key in new if not replaces(new[key], earlier.get(key, FAILED))
+                }:
+                    _put(merged, Series(description, kept), _started(results, name))
+        asv_save(merged, folder)
+        measured[path] = results
+
+    def load(path: str, machine_name: str | None = None) -> Any:
+        return measured.get(Path(path).resolve()) or asv_load(path, machine_name)
+
+    Results.save, Results.load = save, staticmethod(load)
+
+
+def _started(results: Any, name: str) -> datetime:
+    return datetime.fromtimestamp((results.started_at[name] or 0) / 1000, UTC)
 
 
 @contextmanager

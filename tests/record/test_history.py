@@ -20,7 +20,7 @@ from PIL import Image
 
 from mlpbench.record import history, site
 from mlpbench.record.schema import Contender, Origin
-from mlpbench.runs import environment, origins
+from mlpbench.runs import environment, origins, planning
 from mlpbench.toolchains import languages
 from mlpbench.workloads import catalogue
 from support import (
@@ -495,3 +495,27 @@ def test_asv_names_a_mistake_in_the_settings(repository, settings, reason):
     commit()
     output = failing_asv("check")
     assert '"mlpbench" in asv.conf.json' in output and reason in output
+
+
+@pytest.mark.slow
+def test_asvs_commands_judge_by_their_own_times_and_leave_a_runs_point(repository):
+    set_up_as_the_docs_say(impl=["numpy"], workload=[str(tiny())])
+    commit()
+    run = invented_run({"xor": {"numpy": 1000}})  # far slower than any real time
+    run.environment = environment.describe()
+    work = catalogue.work_of(catalogue.find_one("tiny.toml"))
+    run.plan.workloads, run.data = [work.workload], {"tiny": planning.data_facts(work)}
+    run.rows[0].workload = "tiny"
+    filed(run, history.compiler_of(languages.find("numpy")))
+    (file,) = Path("results/asv").glob("*/*-clean-*.json")
+    commit()
+
+    def time():
+        (found,) = [each for name, each in json.loads(file.read_text())["results"].items() if "time_" in name]
+        return found
+
+    before = time()
+    output = asv("continuous", "HEAD~1", "HEAD", "--bench", TIME, "--factor", 1000)
+    assert "NOT SIGNIFICANTLY CHANGED" in output
+    assert time()[3] != before[3]  # when it was started: so this is the file that asv wrote to
+    assert (time()[0], time()[-1]) == (before[0], before[-1])  # the value, and its rounds

@@ -32,7 +32,7 @@ asv_publish = Publish.run
 
 
 def setup() -> None:
-    """asv calls this before each of its commands. It has no hooks for the three that are replaced."""
+    """asv calls this before each of its commands. It has no hooks for those that are replaced."""
     Machine.hardcoded_machine_name = MACHINE
     Machine.load = load_machine
     Results.add_result = asv_internals.keeping_other_points(Results.add_result)
@@ -41,6 +41,7 @@ def setup() -> None:
         folder = asv_internals.results_folder(history.CONFIGURATION)
         if folder.is_dir():
             history.bring_up_to_date(folder)
+    asv_internals.save_only_what(lambda new, earlier: not history.is_rougher(new, earlier))
 
 
 class Checkouts(Environment):  # type: ignore[misc]

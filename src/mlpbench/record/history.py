@@ -63,7 +63,7 @@ def file_run(run: Run, commit: Commit) -> Filed:
     def replaces(tree: str, new: Point, earlier: Point) -> bool:
         nonlocal replaced, kept
         # Two dirty trees may hold different code, so there the newer point is always the one that counts.
-        stays = tree == CLEAN and _is_rougher(new, earlier)
+        stays = tree == CLEAN and is_rougher(new, earlier)
         if earlier.samples and new.samples:
             replaced, kept = replaced + (not stays), kept + stays
         return not stays
@@ -100,7 +100,7 @@ def compiler_of(recipe: Recipe) -> str:
     return recipe.version or languages.find("c-O3").version
 
 
-def _is_rougher(new: Point, earlier: Point) -> bool:
+def is_rougher(new: Point, earlier: Point) -> bool:
     """It timed less than half as much, or it lacks an interval that the earlier one has."""
     if not (new.samples and earlier.samples):
         return False
