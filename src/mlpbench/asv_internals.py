@@ -77,12 +77,14 @@ class Conditions:
     tree: str
     python: str
     numpy: str
-    compiler: str
+    compiler: str  # or the frameworks that Python code runs on
+    method: str  # of timing
 
     @property
     def name(self) -> str:
         """What asv calls the environment. It is a part of a result file's name."""
-        return re.sub(r"[^\w.]+", "-", f"{self.tree}-py{self.python}-numpy{self.numpy}-{self.compiler}")
+        name = f"{self.tree}-py{self.python}-numpy{self.numpy}-{self.compiler}-{self.method}"
+        return re.sub(r"[^\w.]+", "-", name)
 
 
 Replaces = Callable[[Point, Point], bool]  # whether a new point takes the place of its commit's earlier one

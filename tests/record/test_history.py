@@ -20,7 +20,7 @@ from PIL import Image
 
 from mlpbench.record import history, site
 from mlpbench.record.schema import Contender, Origin
-from mlpbench.runs import environment, origins, planning
+from mlpbench.runs import contenders, environment, origins, planning
 from mlpbench.toolchains import languages
 from mlpbench.workloads import catalogue
 from support import (
@@ -158,6 +158,30 @@ def test_another_compiler_numpy_or_python_starts_a_line_and_replaces_nothing(rep
         4: ("clang-version-14", "2.1.0", "3.11"),
         5: ("clang-version-14", "2.1.0", "3.12"),
     }
+
+
+def test_another_method_of_timing_starts_a_line(repository):
+    commit()
+    for method in ("turns", "whole passes"):
+        run = invented_run({"xor": {"numpy": 1}})
+        run.plan.method = method
+        filed(run)
+    asv("publish")
+    assert on_site("index.json")["params"]["method"] == ["turns", "whole-passes"]
+    assert len(published("training.xor.")[1]) == 2
+
+
+def test_a_framework_is_the_compiler_of_the_code_that_uses_it(monkeypatch):
+    installed = {"torch": ["torch"], "sklearn": ["scikit-learn"]}
+    monkeypatch.setattr(history.metadata, "packages_distributions", lambda: installed)
+    monkeypatch.setattr(history.metadata, "version", lambda _: "1.2")
+    Path("mine.py").write_text("from helper import Implementation")
+    Path("helper.py").write_text("from torch.nn import Linear")
+    found = {name: history.compiler_of(languages.find(name)) for name in ("sklearn", "mine.py", "numpy")}
+    usual = languages.find("c-O3").version
+    assert found == {"sklearn": "scikit-learn 1.2", "mine.py": "torch 1.2", "numpy": usual}
+    of_a_commit = Contender(name="torch", source="torch", built_ins="sources/impls")
+    assert history.compiler_of(contenders.recipe_of(of_a_commit)) == "torch 1.2"
 
 
 def trees(*impls, dirty=False):

@@ -22,6 +22,7 @@ from mlpbench import asv_internals
 from mlpbench.errors import InputError
 from mlpbench.record import history, site
 from mlpbench.record.asv_settings import VARIABLE, Context, Settings
+from mlpbench.record.schema import METHOD
 from mlpbench.toml_file import first_problem
 from mlpbench.toolchains import languages
 from mlpbench.toolchains.machine import cpu_facts, cpu_name
@@ -60,7 +61,7 @@ class Checkouts(Environment):  # type: ignore[misc]
         conf.benchmark_dir = str(files("mlpbench.benchmarks"))
 
         software = platform.python_version(), version("numpy"), _compilers(settings)
-        self.conditions = history.conditions_of(MACHINE, history.CLEAN, *software)
+        self.conditions = history.conditions_of(MACHINE, history.CLEAN, METHOD, *software)
         # asv files each result with its environment's requirements.
         self._requirements = {key: value for key, value in vars(self.conditions).items() if key != "machine"}
         super().__init__(conf, self.conditions.python, self._requirements, {})
@@ -86,7 +87,7 @@ def _compilers(settings: Settings) -> str:
     found = set()
     for name in settings.impl:
         with suppress(InputError):  # the suites will say what is wrong
-            found.add(languages.find(name).version)
+            found.add(history.own_compiler_of(languages.find(name)))
     return " and ".join(sorted(filter(None, found))) or history.compiler_of(languages.find("numpy"))
 
 

@@ -3,9 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
+from importlib import metadata
 from pathlib import Path, PurePath
 
 from mlpbench.asv_internals import (
@@ -19,13 +21,14 @@ from mlpbench.asv_internals import (
     results_folder,
     revise_history,
 )
-from mlpbench.errors import FAULTS
-from mlpbench.impls.registry import BUILT_IN
+from mlpbench.errors import FAULTS, Broken
+from mlpbench.impls.registry import BUILT_IN, FRAMEWORKS
 from mlpbench.record import lines
 from mlpbench.record.estimates import MIN_ROUNDS
 from mlpbench.record.schema import Contender, Run
 from mlpbench.record.standings import Standings
 from mlpbench.toolchains import languages
+from mlpbench.toolchains.python import imports_of
 from mlpbench.toolchains.recipe import Recipe
 
 CONFIGURATION = Path("asv.conf.json")
@@ -57,7 +60,7 @@ def file_run(run: Run, commit: Commit) -> Filed:
     for impl, tree in trees.items():
         if tree:
             software = environment.python, environment.packages["numpy"], run.origins[impl].compiler
-            groups[conditions_of(machine, tree, *software)].append(impl)
+            groups[conditions_of(machine, tree, run.plan.method, *software)].append(impl)
     replaced = kept = 0
 
     def replaces(tree: str, new: Point, earlier: Point) -> bool:
@@ -88,16 +91,34 @@ def _tree(run: Run, contender: Contender, commit: Commit) -> str | None:
     return DIRTY if dict(files).keys() & dict(commit.files).keys() else None
 
 
-def conditions_of(machine: str, tree: str, python: str, numpy: str, compiler: str) -> Conditions:
+def conditions_of(machine: str, tree: str, method: str, python: str, numpy: str, compiler: str) -> Conditions:
     """The last three are versions. Python's patch releases share a line."""
     compiler = re.sub(r"^cc \(", "gcc (", compiler)  # gcc gives the name that it was called by
     compiler = re.sub(r"[^\w.]+", "-", compiler).strip("-") or "none"
-    return Conditions(machine, tree, re.findall(r"\d+\.\d+", python)[0], numpy, compiler)
+    return Conditions(
+        machine, tree, re.findall(r"\d+\.\d+", python)[0], numpy, compiler, method.replace(" ", "-")
+    )
 
 
 def compiler_of(recipe: Recipe) -> str:
     """Code that has none goes with this machine's C compiler, so that a run's results stay together."""
-    return recipe.version or languages.find("c-O3").version
+    return own_compiler_of(recipe) or languages.find("c-O3").version
+
+
+def own_compiler_of(recipe: Recipe) -> str:
+    """A framework counts as one. So its upgrade starts a new line, and only for the code that uses it."""
+    used = set[str]()
+    if recipe.built_in:  # the source of one from a commit is its name
+        used = {(BUILT_IN.get(recipe.source) or recipe).needs or ""}
+    elif recipe.language == "Python":
+        with suppress(Broken):
+            used = {name for file in recipe.files() if file.suffix == ".py" for name in imports_of(file)}
+    versions = [recipe.version]
+    for framework in FRAMEWORKS:
+        if (module := BUILT_IN[framework].needs) in used:
+            packages = metadata.packages_distributions().get(str(module), [])
+            versions += [f"{name} {metadata.version(name)}" for name in packages]
+    return " and ".join(filter(None, dict.fromkeys(versions)))
 
 
 def is_rougher(new: Point, earlier: Point) -> bool:

@@ -1,7 +1,7 @@
 """run.json: everything that a run planned and measured. Reports are made from this alone."""
 
 import shlex
-from typing import Literal, Self
+from typing import Final, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, PositiveFloat, model_validator
 
@@ -10,6 +10,7 @@ from mlpbench.workloads.workload import StoredWorkload, Workload
 
 VERSION = 3
 MARGIN = 0.02
+METHOD: Final = "whole passes"  # of timing. A new name starts new lines in the history.
 
 
 class Part(BaseModel):
@@ -52,7 +53,7 @@ class Race(Part):
 class Plan(Evolving):
     title: str = ""
     profile: str
-    method: Literal["whole passes", "turns", "fastest call"] = "whole passes"  # of versions 3, 2 and 1
+    method: Literal["whole passes", "turns", "fastest call"] = METHOD  # of versions 3, 2 and 1
     margin: float = MARGIN  # speeds this close are called equal
     rounds: int | None = None  # exactly this many; or else rounds go on until `precision` or `seconds`
     precision: float | None = None

@@ -17,7 +17,7 @@ from mlpbench.impls.registry import BUILT_IN, CORE, FRAMEWORKS
 from mlpbench.network.encoding import Scale
 from mlpbench.record import store
 from mlpbench.record.earlier import plan_to_repeat
-from mlpbench.record.schema import Checkout, Contender, DataFacts, Plan, Race, Run
+from mlpbench.record.schema import METHOD, Checkout, Contender, DataFacts, Plan, Race, Run
 from mlpbench.runs import contenders, environment, origins, packages, sandboxing
 from mlpbench.runs.folder import claimed, refuse_used
 from mlpbench.runs.profiles import NOT_SWEPT, PROFILES
@@ -120,7 +120,7 @@ def plan_again(earlier_path: Path, out: Path | None, data: Path | None, sandboxe
     earlier, earlier_folder = store.load(earlier_path), store.folder_of(earlier_path)
     refuse_used(out)
     plan = earlier.plan.model_copy(deep=True)
-    if plan.method != "whole passes":
+    if plan.method != METHOD:
         profile = PROFILES[plan.profile]
         plan = plan_to_repeat(plan, profile.seconds, profile.whole_seconds)
     for row in earlier.rows:

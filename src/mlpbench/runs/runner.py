@@ -11,7 +11,7 @@ from mlpbench.correctness.verifier import Verifier
 from mlpbench.errors import TIMED, Failure, InputError
 from mlpbench.record import store
 from mlpbench.record.estimates import MIN_ROUNDS
-from mlpbench.record.schema import Plan, Round, Row, Run
+from mlpbench.record.schema import METHOD, Plan, Round, Row, Run
 from mlpbench.record.standings import Standings
 from mlpbench.runs import environment, planning, sandboxing
 from mlpbench.runs.building import Built, Progress, build_all, new_pool
@@ -76,7 +76,7 @@ def _refuse_changes(run: Run, builds: dict[str, Built], folder: Path) -> None:
     changed = [
         key for key in ("cpu", "python", "packages", "blas") if getattr(then, key) != getattr(now, key)
     ]
-    if run.plan.method != "whole passes":
+    if run.plan.method != METHOD:
         changed.append("the method of timing")
     for name, old in run.builds.items():
         new = builds[name].record

@@ -87,16 +87,26 @@ class Installed(Recipe):
         return listing.float32_note if listing and dtype == "float32" else ""
 
 
-def _needed_by(file: Path, folders: set[Path]) -> Iterator[Path]:
-    modules, strings = set[str](), set[str]()
+def _nodes_of(file: Path) -> Iterator[ast.AST]:
     with suppress(SyntaxError, ValueError):  # importing it will say what is wrong
-        for node in ast.walk(ast.parse(file.read_bytes())):
-            if isinstance(node, ast.Import):
-                modules |= {alias.name.partition(".")[0] for alias in node.names}
-            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-                modules.add(node.module.partition(".")[0])
-            elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-                strings.add(node.value)
+        yield from ast.walk(ast.parse(file.read_bytes()))
+
+
+def imports_of(file: Path) -> set[str]:
+    """The packages and the top-level modules."""
+    modules = set[str]()
+    for node in _nodes_of(file):
+        if isinstance(node, ast.Import):
+            modules |= {alias.name.partition(".")[0] for alias in node.names}
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            modules.add(node.module.partition(".")[0])
+    return modules
+
+
+def _needed_by(file: Path, folders: set[Path]) -> Iterator[Path]:
+    modules = imports_of(file)
+    constants = [node.value for node in _nodes_of(file) if isinstance(node, ast.Constant)]
+    strings = {value for value in constants if isinstance(value, str)}
     for folder, name in product(sorted(folders), sorted(modules)):
         near = [folder / f"{name}.py", *folder.glob(f"{name}.*so"), *(folder / name).rglob("*")]
         yield from (each for each in sorted(near) if each.suffix in (".py", ".so") and each.is_file())
