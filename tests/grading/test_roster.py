@@ -198,6 +198,7 @@ def test_one_of_several_columns_must_be_chosen():
         (b"Student,ID,Section\nA,11,One\n", "no assignment's column"),
         (CANVAS.replace('"A, Student"', "A, Student").encode(), "more cells than"),
         (CANVAS.replace(",11,", ",21,").encode(), "no submission matches"),
+        (CANVAS.partition("\n")[0].encode(), "no submission matches"),
     ],
 )
 def test_a_wrong_sheet_is_refused_before_any_grading(content, message):
