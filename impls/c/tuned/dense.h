@@ -13,66 +13,81 @@ enum {
     /* Rows at a time: their part of A then stays in the second-level cache for all the strips. Wide strips
      * come back to A less often, so they can take more. */
     DENSE_ROWS = (VECTOR_BYTES * TILE_VECTORS > LINE_BYTES ? 96 : 24) * TILE_ROWS,
+    FETCHED_TERMS = 4 * LINE, /* at a time, of each later row of A */
+    LARGE_BYTES = 1 << 20,    /* weights beyond this outgrow the second-level cache */
 };
 _Static_assert((TILE_ROWS + 1) * TILE_VECTORS + 1 <= REGISTERS, "a tile and its operands fit the registers");
 _Static_assert((int)TILE_VECTORS <= WIDEST, "there is a kernel for each width");
 
-KERNEL void tile(const product *p, bool transposed, size_t m, int rows, size_t v, int vectors, range terms) {
-    const matrix out = p->out;
+/* The processor cannot foresee a walk down a strip of the weights. So where they are `large`, a tile of the
+ * update fetches its own part of them, and the forward tiles of a strip share the fetching of the next one. */
+KERNEL void tile(const product *p, bool transposed, bool large, size_t m, int rows, pass now, int vectors,
+                 range terms) {
     const real *const *a = p->a;
-    const size_t stride = p->b.stride;
-    const vec *b = row_of(p->b, terms.first) + v;
-    vec sums[TILE_ROWS][TILE_VECTORS];
+    const size_t stride = p->b.stride, out_stride = p->out.stride;
+    const vec *b = row_of(p->b, terms.first) + now.first_vector;
+    vec *result = row_of(p->out, m) + now.first_vector, sums[TILE_ROWS][TILE_VECTORS];
+    const bool fetches_rows = !transposed && p->ahead;
+    const size_t in_next_strip = (vectors + m / TILE_ROWS % vectors) * LANES;
 
-    UNROLLED for (int i = 0; i < rows; i++)
+    UNROLLED for (int i = 0; i < rows; i++) {
+        if (large && transposed) fetch((const real *)(result + i * out_stride), 0, vectors * LANES);
         UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = (vec){0};
-    TWO_AT_A_TIME for (size_t k = terms.first; k < terms.end; k++, b += stride) {
-        const real *column = transposed ? opaque(a[k] + m) : NULL;
-        UNROLLED for (int i = 0; i < rows; i++) {
-            const vec factor = splat(transposed ? column[i] : a[m + i][k]);
-            UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] += factor * b[j];
+    }
+    for (size_t k = terms.first; k < terms.end;) {
+        const size_t end = fetches_rows ? smaller(k + FETCHED_TERMS * now.count, terms.end) : terms.end;
+        const size_t mine = k + FETCHED_TERMS * now.number;
+        UNROLLED for (int i = 0; i < rows; i++)
+            if (fetches_rows && mine < end) fetch_early(a[m + i + p->ahead], mine, FETCHED_TERMS);
+        TWO_AT_A_TIME for (; k < end; k++, b += stride) {
+            if (large && !transposed) fetch_early((const real *)b, in_next_strip, 1);
+            const real *column = transposed ? opaque(a[k] + m) : NULL;
+            UNROLLED for (int i = 0; i < rows; i++) {
+                const vec factor = splat(transposed ? column[i] : a[m + i][k]);
+                UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] += factor * b[j];
+            }
         }
     }
-    vec *result = row_of(out, m) + v;
-    UNROLLED for (int i = 0; i < rows; i++, result = opaque(result + out.stride))
+    UNROLLED for (int i = 0; i < rows; i++, result = opaque(result + out_stride))
         UNROLLED for (int j = 0; j < vectors; j++) result[j] += sums[i][j];
 }
 
-KERNEL void strip(const product *p, bool transposed, range rows, size_t v, int vectors, range terms) {
+KERNEL void strip(const product *p, bool transposed, range rows, pass now, int vectors, range terms) {
     size_t m = rows.first;
+    const size_t weight_vectors = length_of(transposed ? p->rows : p->terms) * p->b.vectors;
+    const bool large = vectors == TILE_VECTORS && weight_vectors > LARGE_BYTES / sizeof(vec);
     for (; m + TILE_ROWS <= rows.end; m += TILE_ROWS) {
-        fetch_ahead(p->next, TILE_VECTORS * TILE_VECTORS);
-        tile(p, transposed, m, TILE_ROWS, v, vectors, terms);
+        if (large) tile(p, transposed, true, m, TILE_ROWS, now, vectors, terms);
+        else tile(p, transposed, false, m, TILE_ROWS, now, vectors, terms);
     }
-    for (; m + 2 <= rows.end; m += 2) tile(p, transposed, m, 2, v, vectors, terms);
-    if (m < rows.end) tile(p, transposed, m, 1, v, vectors, terms);
+    for (; m + 2 <= rows.end; m += 2) tile(p, transposed, false, m, 2, now, vectors, terms);
+    if (m < rows.end) tile(p, transposed, false, m, 1, now, vectors, terms);
 }
 
 #define DEFINE_AS(name, transposed, n) \
-    APART void name##n(const product *p, range rows, size_t v, range terms) { \
-        if (n <= TILE_VECTORS) strip(p, transposed, rows, v, n, terms); \
+    APART void name##n(const product *p, range rows, pass now, range terms) { \
+        if (n <= TILE_VECTORS) strip(p, transposed, rows, now, n, terms); \
     }
 #define DEFINE(n) DEFINE_AS(strip_, false, n) DEFINE_AS(strip_transposed_, true, n)
 #define LIST(n) {strip_##n, strip_transposed_##n},
 EACH_WIDTH(DEFINE)
-static void (*const strip_kernels[][2])(const product *, range, size_t, range) = {EACH_WIDTH(LIST)};
+static void (*const strip_kernels[][2])(const product *, range, pass, range) = {EACH_WIDTH(LIST)};
 #undef DEFINE_AS
 #undef DEFINE
 #undef LIST
 
 KERNEL void dense_product(const product *p, bool transposed) {
     /* Equal shares, because a short last one would cost a whole pass over the result. */
-    const size_t all_terms = p->terms.end - p->terms.first;
-    const size_t share = all_terms ? groups_of(groups_of(DENSE_TERMS, all_terms), all_terms) : 0;
+    const size_t share = even_share(length_of(p->terms), DENSE_TERMS);
 
     for (size_t m = p->rows.first; m < p->rows.end; m += DENSE_ROWS)
         for (size_t k = p->terms.first; k < p->terms.end; k += share) {
             const range rows = piece_of(p->rows, m, DENSE_ROWS), terms = piece_of(p->terms, k, share);
             /* Strips of nearly equal width, because a narrow one has too few sums to keep the units busy. */
-            for (size_t v = 0, left = groups_of(TILE_VECTORS, p->b.vectors); left; left--) {
-                const size_t vectors = groups_of(left, p->b.vectors - v);
-                strip_kernels[vectors - 1][transposed](p, rows, v, terms);
-                v += vectors;
+            for (pass now = first_pass(p->b, TILE_VECTORS); now.number < now.count; now.number++) {
+                const size_t width = even_share(p->b.vectors - now.first_vector, TILE_VECTORS);
+                strip_kernels[width - 1][transposed](p, rows, now, terms);
+                now.first_vector += width;
             }
         }
 }

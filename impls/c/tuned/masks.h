@@ -31,15 +31,8 @@ KERNEL uint64_t mask_of(const real *x, size_t length) {
     return bits;
 }
 
-/* For up to PATCH_ROWS data rows. Each is read from end to end, which is the order that caches serve best. */
-APART void find_masks(const real *const *a, range data, range inputs, uint64_t *masks) {
-    for (size_t r = data.first; r < data.end; r++) {
-        uint64_t *word = masks++;
-        size_t i = inputs.first;
-        for (; i + PATCH_INPUTS <= inputs.end; i += PATCH_INPUTS, word += PATCH_ROWS)
-            *word = mask_of(a[r] + i, PATCH_INPUTS);
-        if (i < inputs.end) *word = mask_of(a[r] + i, inputs.end - i);
-    }
+KERNEL void find_masks(const real *const *a, range data, range inputs, uint64_t *masks) {
+    for (size_t r = data.first; r < data.end; r++) *masks++ = mask_of(a[r] + inputs.first, length_of(inputs));
 }
 
 /* The inputs that are not zero in at least one of the rows. */

@@ -21,9 +21,9 @@ enum {
 
 /* What each thread has to itself. */
 typedef struct {
-    const real **rows, **next_rows; /* of x: this step's and the next one's */
-    matrix partial_sums;            /* the first layer's, over this thread's share of the inputs */
-    uint64_t *masks;                /* where that share is not zero, kept from the sums for the update */
+    const real **rows;   /* of x: this step's, and then those to be fetched */
+    matrix partial_sums; /* the first layer's, over this thread's share of the inputs */
+    uint64_t *masks;     /* where that share is not zero, kept from the sums for the update */
 } workspace;
 
 struct mlp {
@@ -107,8 +107,7 @@ static mlp *take_net(arena *from, const mlp_spec *spec) {
     }
     for (int t = 0; t < net.threads; t++) {
         workspace w;
-        w.rows = take(from, rows * sizeof *w.rows);
-        w.next_rows = take(from, rows * sizeof *w.next_rows);
+        w.rows = take(from, (rows + PATCH_ROWS) * sizeof *w.rows);
         w.partial_sums = take_matrix(from, t ? batch : 0, (size_t)spec->sizes[1]);
         w.masks = take(from, mask_words(rows, (size_t)spec->sizes[0]) * sizeof *w.masks);
         if (placed) net.workspaces[t] = w;

@@ -1,14 +1,12 @@
-/* Training one row at a time.
+/* Training one row at a time, or a few.
  *
- * Above the first layer only the transposed weights are used: a unit's incoming weights are then one
- * row, which serves its sum, its share of the errors below and its update. */
+ * For a single row, the layers above the first use only their transposed weights: a unit's incoming weights
+ * are then one row, which serves its sum, its share of the errors below and its update. */
 #pragma once
 
 #include "batch.h"
 #include "overlaps.h"
 
-/* With this many inputs or more, the first layer's updates wait for the end of a block. */
-enum { DELAY_INPUTS = 32 };
 /* Vectors at a time on the way down: enough chains of multiply-adds to hide their latency. */
 enum { PASS_VECTORS = 4 };
 
@@ -92,47 +90,56 @@ APART void learn_rows(const job *j) {
     }
 }
 
-/* Row s adds x_s' d_s to the weights, so a later row t sees x_t W plus (x_t . x_s) d_s. Adding those
- * terms by hand is the same algebra as updating after each row, but reads and writes the weights once
- * for a whole block, with the batch kernels. */
-APART void learn_block(const job *j, size_t start) {
+/* Row s adds x_s' d_s to the weights, so a row t of a later batch sees x_t W plus (x_t . x_s) d_s. Adding
+ * those terms by hand is the same algebra as updating after each batch, but reads and writes the weights
+ * once for a whole block. */
+APART void learn_block(member me, const job *j, range visits) {
     const mlp *net = j->net;
     const layer *first = net->layers;
     const workspace *w = net->workspaces;
-    const range epoch = {0, j->rows}, inputs = {0, first->inputs};
-    const range all = {0, list_rows(j, piece_of(epoch, start, ONLINE_ROWS), w->rows)};
-    lookahead next = look_ahead(j, w, piece_of(epoch, start + ONLINE_ROWS, ONLINE_ROWS), inputs);
-    lookahead nothing = {0}; /* rows fetched before the update would push weights out of the cache */
+    const range all = {0, list_rows(j, visits, w->rows)}, inputs = {0, first->inputs};
 
     fill_rows(first->sums, all, NULL);
-    fetch_targets(j, (range){start, start + all.end});
-    const product forward = {first->sums, w->rows, first->weights, all, inputs, &nothing};
-    uint64_t *masks = zeros_pay(w->rows, all, inputs, first->vectors) ? w->masks : NULL;
-    if (masks) find_masks(w->rows, all, inputs, masks);
+    fetch_targets(j, visits);
+    const product forward = {first->sums, w->rows, first->weights, all, inputs, ahead_of(all)};
+    uint64_t *masks = add_product(forward, w->masks) ? w->masks : NULL;
     find_overlaps(net, w->rows, all.end, masks);
-    if (masks) row_of_patches(forward, false, all, inputs, masks);
-    else add_product(forward, NULL);
 
-    for (size_t t = 0; t < all.end; t++) {
-        const uint64_t earlier = low_bits(t);
-        const range row = {t, t + 1};
-        const product correction = {first->sums, net->overlap_rows, first->deltas, row, {0, t}, &nothing};
-        panels(&correction, BY_ROW, 1, &earlier);
-        for (size_t v = 0; v < first->vectors; v++) row_of(first->sums, t)[v] += first->biases[v];
-        activate_rows(first, row);
-        learn_from_values(net, t, target_of(j, start + t), (real)-j->rate);
+    for (size_t done = 0; done < all.end; done += j->batch) {
+        const range batch = piece_of(all, done, j->batch);
+        for (size_t t = done; t < batch.end; t++) {
+            uint64_t earlier = low_bits(done);
+            const range row = {t, t + 1};
+            const product correction = {first->sums, net->overlap_rows, first->deltas, row, {0, done}, 0};
+            row_panels(&correction, &earlier, false);
+            for (size_t v = 0; v < first->vectors; v++) row_of(first->sums, t)[v] += first->biases[v];
+        }
+        if (j->batch > 1) {
+            learn_from_sums(me, j, visits.first, batch, batch);
+        } else {
+            activate_rows(first, batch);
+            learn_from_values(net, done, target_of(j, visits.first + done), (real)-j->rate);
+        }
     }
-    add_transposed_product((product){first->weights, w->rows, first->deltas, inputs, all, &next}, masks);
+    add_transposed_product((product){first->weights, w->rows, first->deltas, inputs, all, 0}, masks);
 }
 
-static void train_online(member me, const void *given) {
+/* Blocks save passes over the weights, and cost a product of the rows with each other. */
+static bool blocks_pay(const layer *first, size_t batch) {
+    if (first->inputs < ONLINE_ROWS * batch) return false;
+    return batch == 1 || (batch < TILE_ROWS && first->vectors >= 2 * batch);
+}
+
+static void train_in_blocks(member me, const void *given) {
     const job *j = given;
-    const mlp *net = j->net;
+    const size_t block = ONLINE_ROWS / j->batch * j->batch;
+    for (size_t epoch = 0; epoch < j->epochs; epoch++)
+        for (size_t start = 0; start < j->rows; start += block)
+            learn_block(me, j, piece_of((range){0, j->rows}, start, block));
+}
+
+static void train_by_row(member me, const void *given) {
+    const job *j = given;
     (void)me;
-    for (size_t epoch = 0; epoch < j->epochs; epoch++) {
-        if (net->layers[0].inputs >= DELAY_INPUTS)
-            for (size_t start = 0; start < j->rows; start += ONLINE_ROWS) learn_block(j, start);
-        else
-            learn_rows(j);
-    }
+    for (size_t epoch = 0; epoch < j->epochs; epoch++) learn_rows(j);
 }

@@ -20,9 +20,8 @@ KERNEL void transpose_rows(matrix columns, size_t v, const real *const *x, size_
 }
 
 /* overlaps[t][s] = rows[t] . rows[s], for s below t. `masks` is what add_product filled, or NULL. */
-APART void find_overlaps(const mlp *net, const real *const *rows, size_t count, const uint64_t *masks) {
+APART void find_overlaps(const mlp *net, const real *const *rows, size_t count, uint64_t *masks) {
     const range all = {0, count}, inputs = {0, net->layers[0].inputs};
-    lookahead nothing = {0};
     fill_rows(net->overlaps, all, NULL);
 
     for (size_t i = 0; i < inputs.end; i += PATCH_INPUTS) {
@@ -32,12 +31,12 @@ APART void find_overlaps(const mlp *net, const real *const *rows, size_t count, 
 
         /* Each group of rows needs its own columns and the earlier ones. */
         for (size_t v = 0, t = 0; t < count; v++, t += LANES) {
-            const uint64_t *from_here = masks ? masks + mask_words(1, i) + t : NULL;
+            uint64_t *from_here = masks ? masks + mask_words(1, i) + t : NULL;
             const uint64_t used = masks ? inputs_used(from_here, count - t) : UINT64_MAX;
             transpose_rows(net->columns, v, patch + t, terms.end, used);
             const matrix earlier = columns_of(net->columns, (range){0, t + LANES});
-            const product p = {net->overlaps, patch, earlier, piece_of(all, t, LANES), terms, &nothing};
-            if (masks) panels(&p, BY_ROW, low_bits(length_of(p.rows)), from_here);
+            const product p = {net->overlaps, patch, earlier, piece_of(all, t, LANES), terms, 0};
+            if (masks) row_panels(&p, from_here, false);
             else add_product(p, NULL);
         }
     }

@@ -40,27 +40,24 @@ static inline void fill_rows(matrix m, range rows, const vec *values) {
     }
 }
 
-/* The rows that the next step will read. The kernels fetch them a little at a time between their own
- * loads, so that waiting for memory overlaps arithmetic. */
-typedef struct {
-    const real *const *rows;
-    size_t count, column;
-    range columns;
-} lookahead;
-
-enum { FETCH_LINES = VECTOR_BYTES / 16 }; /* for each row of a panel: narrow vectors make more panels */
-
-KERNEL void fetch_ahead(lookahead *next, int lines) {
-    if (!next->count) return;
-    const uintptr_t start = (uintptr_t)(*next->rows + next->column); /* may run past the row: no pointer */
-    UNROLLED for (int line = 0; line < lines; line++)
-        __builtin_prefetch((void *)(start + line * LINE_BYTES), 0, 2);
-    if ((next->column += lines * LINE) >= next->columns.end) {
-        next->column = next->columns.first;
-        next->rows++;
-        next->count--;
-    }
+/* Asks for the lines of `count` values, which may run past the end of their row. */
+KERNEL void fetch(const real *row, size_t first, int count) {
+    const uintptr_t start = (uintptr_t)row + first * sizeof(real);
+    UNROLLED for (int i = 0; i < count; i += LINE) __builtin_prefetch((void *)(start + i * sizeof(real)));
 }
+
+/* The same for rows that are needed much later, and should stay out of the first-level cache until then. */
+KERNEL void fetch_early(const real *row, size_t first, int count) {
+    const uintptr_t start = (uintptr_t)row + first * sizeof(real);
+    UNROLLED for (int i = 0; i < count; i += LINE) __builtin_prefetch((void *)(start + i * sizeof(real)), 0, 2);
+}
+
+/* The result is made in `count` columns of vectors, each by its own pass over A. This is pass `number`. */
+typedef struct {
+    size_t first_vector, number, count;
+} pass;
+
+KERNEL pass first_pass(matrix b, size_t widest) { return (pass){0, 0, groups_of(widest, b.vectors)}; }
 
 /* For each m in `rows`: out[m] += the sum over k in `terms` of A(m, k) * b[k]. */
 typedef struct {
@@ -68,5 +65,7 @@ typedef struct {
     const real *const *a;
     matrix b;
     range rows, terms;
-    lookahead *next;
+    /* While the passes read part of a[m], they share the fetching of the same part of a[m + ahead], so that
+     * waiting for memory overlaps arithmetic. It is 0 where A is in the cache already. */
+    size_t ahead;
 } product;

@@ -3,9 +3,6 @@
 
 #include "masks.h"
 
-/* Which rows of the result a kernel makes: each is a data row, an input, or two neighbouring inputs. */
-typedef enum { BY_ROW, BY_INPUT, BY_PAIR } walk;
-
 enum {
     /* Accumulators at a time. Eight keep two multiply-add units of latency 4 busy, and more save passes.
      * With the widest vectors, the limit is that a patch of B must stay in the first-level cache. */
@@ -16,22 +13,51 @@ _Static_assert((int)PANEL_VECTORS <= WIDEST && PAIR_VECTORS <= PANEL_VECTORS, "t
 _Static_assert(PANEL_VECTORS + 2 <= REGISTERS, "the sums, a factor and a term fit the registers");
 _Static_assert(2 * PAIR_VECTORS + 3 <= REGISTERS, "a pair's sums, two factors and a term fit the registers");
 
-/* Vectors v to v + vectors of some rows of the result. Bit n of `rows` stands for row n of the product, and
- * masks[n] names that row's terms. */
-KERNEL void panel(const product *p, walk way, uint64_t rows, const uint64_t *masks, size_t v, int vectors) {
-    const int height = way == BY_PAIR ? 2 : 1;
-    const size_t stride_bytes = opaque_size(p->b.stride * sizeof(vec));
-    const size_t m = p->rows.first, first_term = p->terms.first;
-    const char *b = opaque(row_of(p->b, first_term) + v);
-    const real *const *a = opaque(p->a + (way == BY_ROW ? m : first_term));
+/* One pass over a result that has a row for each data row. masks[n] names the terms of row n.
+ * With `finds_masks` they are found on the way, a row ahead of their use, while the units are busy. */
+KERNEL void row_panel(const product *p, uint64_t *masks, bool finds_masks, const pass *now, int vectors) {
+    const size_t v = now->first_vector;
+    const size_t first_fetched = p->ahead ? now->number * LINE : PATCH_INPUTS, fetch_step = now->count * LINE;
+    const size_t stride_bytes = opaque_size(p->b.stride * sizeof(vec)), out_stride = p->out.stride;
+    const size_t first = p->terms.first, terms = length_of(p->terms), rows = length_of(p->rows);
+    const char *b = opaque(row_of(p->b, first) + v);
+    const real *const *a = opaque(p->a + p->rows.first), *const *later = opaque(a + p->ahead);
+    vec *result = row_of(p->out, p->rows.first) + v;
+
+    if (finds_masks) masks[0] = mask_of(a[0] + first, terms);
+    for (size_t n = 0; n < rows; n++, result = opaque(result + out_stride)) {
+        uint64_t bits = masks[n];
+        for (size_t i = first_fetched; i < PATCH_INPUTS; i += fetch_step) fetch_early(later[n], first + i, 1);
+        if (finds_masks) {
+            /* Rows are seldom aligned, and a load that straddles two lines is slow to miss the cache. */
+            if (n + 2 < rows) fetch(a[n + 2], first, PATCH_INPUTS + 1);
+            if (n + 1 < rows) masks[n + 1] = mask_of(a[n + 1] + first, terms);
+        }
+        if (!bits) continue;
+        const real *factors = opaque(a[n] + first);
+        vec sums[PANEL_VECTORS];
+        UNROLLED for (int j = 0; j < vectors; j++) sums[j] = result[j];
+        do {
+            const size_t k = (unsigned)__builtin_ctzll(bits);
+            const vec *term = opaque(b + k * stride_bytes);
+            UNROLLED for (int j = 0; j < vectors; j++) sums[j] += factors[k] * term[j];
+        } while (bits &= bits - 1);
+        UNROLLED for (int j = 0; j < vectors; j++) result[j] = sums[j];
+    }
+}
+
+/* The transposed product's, with a row for each input. It takes `height` neighbours together, from each of
+ * the inputs that are set in `starts`. masks[n] names the terms of input n. */
+KERNEL void input_panel(const product *p, const uint64_t *masks, uint64_t starts, int height, size_t v,
+                        int vectors) {
+    const size_t stride_bytes = opaque_size(p->b.stride * sizeof(vec)), m = p->rows.first;
+    const char *b = opaque(row_of(p->b, p->terms.first) + v);
+    const real *const *a = opaque(p->a + p->terms.first);
     const matrix out = {row_of(p->out, m) + v, (size_t)vectors, p->out.stride};
 
-    for (; rows; rows &= rows - 1) {
-        const size_t n = (unsigned)__builtin_ctzll(rows);
+    for (; starts; starts &= starts - 1) {
+        const size_t n = (unsigned)__builtin_ctzll(starts);
         uint64_t bits = masks[n] | masks[n + height - 1];
-        if (way == BY_ROW && !bits) continue;
-        fetch_ahead(p->next, height * FETCH_LINES);
-        const real *a_row = way == BY_ROW ? opaque(a[n] + first_term) : NULL;
         vec *results[2], sums[2][PANEL_VECTORS];
         UNROLLED for (int i = 0; i < height; i++) {
             results[i] = opaque(row_of(out, n + i));
@@ -39,7 +65,7 @@ KERNEL void panel(const product *p, walk way, uint64_t rows, const uint64_t *mas
         }
         do {
             const size_t k = (unsigned)__builtin_ctzll(bits);
-            const real *factors = way == BY_ROW ? a_row + k : a[k] + (m + n);
+            const real *factors = a[k] + (m + n);
             const vec *term = opaque(b + k * stride_bytes);
             UNROLLED for (int j = 0; j < vectors; j++) {
                 const vec value = height > 1 ? in_register(term[j]) : term[j];
@@ -51,31 +77,38 @@ KERNEL void panel(const product *p, walk way, uint64_t rows, const uint64_t *mas
     }
 }
 
-KERNEL size_t widest_panel(walk way) { return way == BY_PAIR ? PAIR_VECTORS : PANEL_VECTORS; }
-
-/* The kernel, compiled for each walk and each width that it can have. */
-#define DEFINE_AS(name, way, n) \
-    APART void name##n(const product *p, uint64_t rows, const uint64_t *masks, size_t v) { \
-        if (n <= widest_panel(way)) panel(p, way, rows, masks, v, n); \
-    }
+/* The kernels, compiled for each width that they can have. */
 #define DEFINE(n) \
-    DEFINE_AS(panel_by_row_, BY_ROW, n) \
-    DEFINE_AS(panel_by_input_, BY_INPUT, n) \
-    DEFINE_AS(panel_by_pair_, BY_PAIR, n)
-#define LIST(n) {panel_by_row_##n, panel_by_input_##n, panel_by_pair_##n},
+    APART void panel_by_row_##n(const product *p, uint64_t *masks, bool finds_masks, const pass *now) { \
+        if (n <= PANEL_VECTORS) row_panel(p, masks, finds_masks, now, n); \
+    } \
+    APART void panel_by_input_##n(const product *p, const uint64_t *masks, uint64_t starts, size_t v) { \
+        if (n <= PANEL_VECTORS) input_panel(p, masks, starts, 1, v, n); \
+    } \
+    APART void panel_by_pair_##n(const product *p, const uint64_t *masks, uint64_t starts, size_t v) { \
+        if (n <= PAIR_VECTORS) input_panel(p, masks, starts, 2, v, n); \
+    }
+#define LIST(n) {panel_by_row_##n, {panel_by_input_##n, panel_by_pair_##n}},
 EACH_WIDTH(DEFINE)
-typedef void panel_kernel(const product *, uint64_t, const uint64_t *, size_t);
-static panel_kernel *const panel_kernels[][3] = {EACH_WIDTH(LIST)};
-#undef DEFINE_AS
+static const struct {
+    void (*by_row)(const product *, uint64_t *, bool, const pass *);
+    void (*by_height[2])(const product *, const uint64_t *, uint64_t, size_t);
+} panel_kernels[] = {EACH_WIDTH(LIST)};
 #undef DEFINE
 #undef LIST
 
-/* All the vectors of those rows, in panels of nearly equal width. */
-KERNEL void panels(const product *p, walk way, uint64_t rows, const uint64_t *masks) {
-    for (size_t v = 0, left = groups_of(widest_panel(way), p->b.vectors); rows && left; left--) {
-        const size_t vectors = left > 1 ? groups_of(left, p->b.vectors - v) : p->b.vectors - v;
-        panel_kernels[vectors - 1][way](p, rows, masks, v);
-        v += vectors;
+KERNEL void row_panels(const product *p, uint64_t *masks, bool finds_masks) {
+    for (pass now = first_pass(p->b, PANEL_VECTORS); now.number < now.count; now.number++) {
+        const size_t width = even_share(p->b.vectors - now.first_vector, PANEL_VECTORS);
+        panel_kernels[width - 1].by_row(p, masks, finds_masks && now.number == 0, &now);
+        now.first_vector += width;
+    }
+}
+
+KERNEL void input_panels(const product *p, const uint64_t *masks, uint64_t starts, int height) {
+    for (size_t v = 0, width; starts && v < p->b.vectors; v += width) {
+        width = even_share(p->b.vectors - v, height == 2 ? PAIR_VECTORS : PANEL_VECTORS);
+        panel_kernels[width - 1].by_height[height - 1](p, masks, starts, v);
     }
 }
 
@@ -98,24 +131,8 @@ static void transposed_patch(const product *p, const uint64_t *masks) {
     const uint64_t pairs = pairs_pay(masks, rows) ? used & used >> 1 & EVEN_BITS : 0;
     _Alignas(vec) uint64_t by_input[PATCH_INPUTS];
     transpose_masks(masks, rows, by_input);
-    panels(p, BY_PAIR, pairs, by_input);
-    panels(p, BY_INPUT, used & ~(pairs | pairs << 1), by_input);
-}
-
-/* Up to PATCH_ROWS data rows. `kept` holds their masks, or is NULL. */
-KERNEL void row_of_patches(product patch, bool transposed, range data, range inputs, const uint64_t *kept) {
-    const size_t patches = groups_of(PATCH_INPUTS, length_of(inputs));
-    _Alignas(vec) uint64_t own[PATCH_ROWS] = {0};
-    for (size_t n = 0; n < patches; n++) {
-        const size_t i = transposed ? patches - 1 - n : n;
-        const range some_inputs = piece_of(inputs, inputs.first + i * PATCH_INPUTS, PATCH_INPUTS);
-        const uint64_t *masks = kept ? kept + i * PATCH_ROWS : own;
-        if (!kept) find_masks(patch.a, data, some_inputs, own);
-        patch.rows = transposed ? some_inputs : data;
-        patch.terms = transposed ? data : some_inputs;
-        if (transposed) transposed_patch(&patch, masks);
-        else panels(&patch, BY_ROW, low_bits(length_of(data)), masks);
-    }
+    input_panels(p, by_input, pairs, 2);
+    input_panels(p, by_input, used & ~(pairs | pairs << 1), 1);
 }
 
 /* `kept` has room for all the masks, or is NULL. The transposed product expects to find them there. It also
@@ -123,20 +140,20 @@ KERNEL void row_of_patches(product patch, bool transposed, range data, range inp
 KERNEL void sparse_product(const product *p, bool transposed, uint64_t *kept) {
     const range data = transposed ? p->terms : p->rows, inputs = transposed ? p->rows : p->terms;
     const size_t blocks = groups_of(PATCH_ROWS, length_of(data));
-    for (size_t n = 0; n < blocks; n++) {
-        const size_t done = (transposed ? blocks - 1 - n : n) * PATCH_ROWS;
-        const range rows = piece_of(data, data.first + done, PATCH_ROWS);
-        uint64_t *masks = kept ? kept + mask_words(done, length_of(inputs)) : NULL;
-        if (masks && !transposed) find_masks(p->a, rows, inputs, masks);
+    const size_t patches = groups_of(PATCH_INPUTS, length_of(inputs));
+    _Alignas(vec) uint64_t own[PATCH_ROWS] = {0};
+    product patch = *p;
 
-        /* A large batch outgrows the cache, so its own next rows are fetched before the next batch's. */
-        product block = *p;
-        lookahead following;
-        if (n + 1 < blocks) {
-            const range next = piece_of(data, transposed ? rows.first - PATCH_ROWS : rows.end, PATCH_ROWS);
-            following = (lookahead){p->a + next.first, length_of(next), inputs.first, inputs};
-            block.next = &following;
+    for (size_t block = 0; block < blocks; block++)
+        for (size_t n = 0; n < patches; n++) {
+            const size_t r = transposed ? blocks - 1 - block : block, i = transposed ? patches - 1 - n : n;
+            const range some_data = piece_of(data, data.first + r * PATCH_ROWS, PATCH_ROWS);
+            const range some_inputs = piece_of(inputs, inputs.first + i * PATCH_INPUTS, PATCH_INPUTS);
+            uint64_t *masks = kept ? kept + (r * patches + i) * PATCH_ROWS : own;
+            patch.rows = transposed ? some_inputs : some_data;
+            patch.terms = transposed ? some_data : some_inputs;
+            if (transposed && !kept) find_masks(p->a, some_data, some_inputs, own);
+            if (transposed) transposed_patch(&patch, masks);
+            else row_panels(&patch, masks, true);
         }
-        row_of_patches(block, transposed, rows, inputs, masks);
-    }
 }

@@ -28,8 +28,9 @@ void mlp_destroy(mlp *net) {
 void mlp_train(mlp *net, const mlp_real *x, const mlp_real *y, const int *order, size_t rows,
                size_t epochs, size_t batch, double rate) {
     const job j = {net, x, y, order, NULL, rows, epochs, batch, rate};
-    if (batch == 1) run_team(net->team, 1, train_online, &j);
-    else run_team(net->team, threads_for(net, batch, STEP_WORK_PER_THREAD), train_batches, &j);
+    const size_t threads = batch == 1 ? 1 : threads_for(net, batch, STEP_WORK_PER_THREAD);
+    if (threads == 1 && blocks_pay(net->layers, batch)) run_team(net->team, 1, train_in_blocks, &j);
+    else run_team(net->team, threads, batch == 1 ? train_by_row : train_batches, &j);
 
     /* Where only the transposed weights were trained, the others catch up. */
     for (const layer *l = net->layers + 1; l < net->layers + net->depth; l++)

@@ -74,6 +74,12 @@ enum {
 
 KERNEL size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 KERNEL size_t groups_of(size_t size, size_t count) { return (count + size - 1) / size; }
+
+/* The first of the fewest nearly equal shares of `count` that are no larger than `most`. */
+KERNEL size_t even_share(size_t count, size_t most) {
+    return count <= most ? count : groups_of(groups_of(most, count), count);
+}
+
 KERNEL uint64_t low_bits(size_t count) { return (1ull << count) - 1; } /* for fewer than 64 */
 
 /* Hides where a pointer came from. Otherwise gcc hoists p + 1, p + 2... into registers, and runs out. */

@@ -22,8 +22,8 @@ MAX_ROWS = 2**31 - 1  # mlp.h numbers rows with an int
 
 # Python sees Ctrl-C only between calls into C, so long training is cut into calls of about this length.
 CALL_SECONDS = 0.1
-# c-tuned takes single rows in blocks. Cutting between blocks leaves every bit the same.
-ONLINE_CUT = online_block_rows()
+# c-tuned takes small batches in blocks. Cutting between blocks leaves every bit the same.
+BLOCK_ROWS = online_block_rows()
 
 
 class Model:
@@ -68,7 +68,8 @@ class Model:
             return
         with self._lock:
             if self._recipe and self._recipe.holds_up_ctrl_c:
-                for rows, repeats in _short_calls(len(inputs), epochs, ONLINE_CUT if batch == 1 else batch):
+                block = max(BLOCK_ROWS // batch, 1) * batch
+                for rows, repeats in _short_calls(len(inputs), epochs, block):
                     part = self._part(inputs, targets, visits, rows)
                     self._impl.prepare_train(part[0], part[1], repeats, batch)(part[2], rate)
             else:
