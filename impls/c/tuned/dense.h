@@ -13,11 +13,16 @@ enum {
     /* Rows at a time: their part of A then stays in the second-level cache for all the strips. Wide strips
      * come back to A less often, so they can take more. */
     DENSE_ROWS = (VECTOR_BYTES * TILE_VECTORS > LINE_BYTES ? 96 : 24) * TILE_ROWS,
-    FETCHED_TERMS = 4 * LINE, /* at a time, of each later row of A */
+    FETCHED_TERMS = 2 * LINE, /* at a time, of each later row of A */
     LARGE_BYTES = 1 << 20,    /* weights beyond this outgrow the second-level cache */
 };
 _Static_assert((TILE_ROWS + 1) * TILE_VECTORS + 1 <= REGISTERS, "a tile and its operands fit the registers");
 _Static_assert((int)TILE_VECTORS <= WIDEST, "there is a kernel for each width");
+
+/* The result is made in `count` strips, each by its own pass over A. They share the fetching of later rows. */
+typedef struct {
+    size_t first_vector, number, count;
+} pass;
 
 /* The processor cannot foresee a walk down a strip of the weights. So where they are `large`, a tile of the
  * update fetches its own part of them, and the forward tiles of a strip share the fetching of the next one. */
@@ -34,12 +39,12 @@ KERNEL void tile(const product *p, bool transposed, bool large, size_t m, int ro
         if (large && transposed) fetch((const real *)(result + i * out_stride), 0, vectors * LANES);
         UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = (vec){0};
     }
-    for (size_t k = terms.first; k < terms.end;) {
-        const size_t end = fetches_rows ? smaller(k + FETCHED_TERMS * now.count, terms.end) : terms.end;
-        const size_t mine = k + FETCHED_TERMS * now.number;
+    for (size_t first = terms.first, end; first < terms.end; first = end) {
+        end = opaque_size(fetches_rows ? smaller(first + FETCHED_TERMS * now.count, terms.end) : terms.end);
+        const size_t mine = first + FETCHED_TERMS * now.number;
         UNROLLED for (int i = 0; i < rows; i++)
             if (fetches_rows && mine < end) fetch_early(a[m + i + p->ahead], mine, FETCHED_TERMS);
-        TWO_AT_A_TIME for (; k < end; k++, b += stride) {
+        FOUR_AT_A_TIME for (size_t k = first; k < end; k++, b += stride) {
             if (large && !transposed) fetch_early((const real *)b, in_next_strip, 1);
             const real *column = transposed ? opaque(a[k] + m) : NULL;
             UNROLLED for (int i = 0; i < rows; i++) {
@@ -56,10 +61,12 @@ KERNEL void strip(const product *p, bool transposed, range rows, pass now, int v
     size_t m = rows.first;
     const size_t weight_vectors = length_of(transposed ? p->rows : p->terms) * p->b.vectors;
     const bool large = vectors == TILE_VECTORS && weight_vectors > LARGE_BYTES / sizeof(vec);
-    for (; m + TILE_ROWS <= rows.end; m += TILE_ROWS) {
+    /* The last eight rows go as four and four, because two rows have too few sums to keep the units busy. */
+    for (; m + TILE_ROWS <= rows.end && m + 8 != rows.end; m += TILE_ROWS) {
         if (large) tile(p, transposed, true, m, TILE_ROWS, now, vectors, terms);
         else tile(p, transposed, false, m, TILE_ROWS, now, vectors, terms);
     }
+    for (; m + 4 <= rows.end; m += 4) tile(p, transposed, false, m, 4, now, vectors, terms);
     for (; m + 2 <= rows.end; m += 2) tile(p, transposed, false, m, 2, now, vectors, terms);
     if (m < rows.end) tile(p, transposed, false, m, 1, now, vectors, terms);
 }
@@ -79,12 +86,13 @@ static void (*const strip_kernels[][2])(const product *, range, pass, range) = {
 KERNEL void dense_product(const product *p, bool transposed) {
     /* Equal shares, because a short last one would cost a whole pass over the result. */
     const size_t share = even_share(length_of(p->terms), DENSE_TERMS);
+    const size_t strips = groups_of(TILE_VECTORS, p->b.vectors);
 
     for (size_t m = p->rows.first; m < p->rows.end; m += DENSE_ROWS)
         for (size_t k = p->terms.first; k < p->terms.end; k += share) {
             const range rows = piece_of(p->rows, m, DENSE_ROWS), terms = piece_of(p->terms, k, share);
             /* Strips of nearly equal width, because a narrow one has too few sums to keep the units busy. */
-            for (pass now = first_pass(p->b, TILE_VECTORS); now.number < now.count; now.number++) {
+            for (pass now = {0, 0, strips}; now.number < now.count; now.number++) {
                 const size_t width = even_share(p->b.vectors - now.first_vector, TILE_VECTORS);
                 strip_kernels[width - 1][transposed](p, rows, now, terms);
                 now.first_vector += width;

@@ -36,7 +36,7 @@ KERNEL matrix columns_of(matrix m, range columns) {
 static inline void fill_rows(matrix m, range rows, const vec *values) {
     for (size_t v = 0; v < m.vectors; v++) {
         const vec value = values ? values[v] : splat(0);
-        TWO_AT_A_TIME for (size_t r = rows.first; r < rows.end; r++) row_of(m, r)[v] = value;
+        FOUR_AT_A_TIME for (size_t r = rows.first; r < rows.end; r++) row_of(m, r)[v] = value;
     }
 }
 
@@ -52,20 +52,13 @@ KERNEL void fetch_early(const real *row, size_t first, int count) {
     UNROLLED for (int i = 0; i < count; i += LINE) __builtin_prefetch((void *)(start + i * sizeof(real)), 0, 2);
 }
 
-/* The result is made in `count` columns of vectors, each by its own pass over A. This is pass `number`. */
-typedef struct {
-    size_t first_vector, number, count;
-} pass;
-
-KERNEL pass first_pass(matrix b, size_t widest) { return (pass){0, 0, groups_of(widest, b.vectors)}; }
-
 /* For each m in `rows`: out[m] += the sum over k in `terms` of A(m, k) * b[k]. */
 typedef struct {
     matrix out;
     const real *const *a;
     matrix b;
     range rows, terms;
-    /* While the passes read part of a[m], they share the fetching of the same part of a[m + ahead], so that
-     * waiting for memory overlaps arithmetic. It is 0 where A is in the cache already. */
+    /* While a kernel reads part of a[m], it fetches the same part of a[m + ahead], so that waiting for memory
+     * overlaps arithmetic. It is 0 where A is in the cache already. */
     size_t ahead;
 } product;

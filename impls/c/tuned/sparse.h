@@ -13,11 +13,9 @@ _Static_assert((int)PANEL_VECTORS <= WIDEST && PAIR_VECTORS <= PANEL_VECTORS, "t
 _Static_assert(PANEL_VECTORS + 2 <= REGISTERS, "the sums, a factor and a term fit the registers");
 _Static_assert(2 * PAIR_VECTORS + 3 <= REGISTERS, "a pair's sums, two factors and a term fit the registers");
 
-/* One pass over a result that has a row for each data row. masks[n] names the terms of row n.
+/* Vectors v to v + vectors of a result that has a row for each data row. masks[n] names the terms of row n.
  * With `finds_masks` they are found on the way, a row ahead of their use, while the units are busy. */
-KERNEL void row_panel(const product *p, uint64_t *masks, bool finds_masks, const pass *now, int vectors) {
-    const size_t v = now->first_vector;
-    const size_t first_fetched = p->ahead ? now->number * LINE : PATCH_INPUTS, fetch_step = now->count * LINE;
+KERNEL void row_panel(const product *p, uint64_t *masks, bool finds_masks, size_t v, int vectors) {
     const size_t stride_bytes = opaque_size(p->b.stride * sizeof(vec)), out_stride = p->out.stride;
     const size_t first = p->terms.first, terms = length_of(p->terms), rows = length_of(p->rows);
     const char *b = opaque(row_of(p->b, first) + v);
@@ -27,8 +25,8 @@ KERNEL void row_panel(const product *p, uint64_t *masks, bool finds_masks, const
     if (finds_masks) masks[0] = mask_of(a[0] + first, terms);
     for (size_t n = 0; n < rows; n++, result = opaque(result + out_stride)) {
         uint64_t bits = masks[n];
-        for (size_t i = first_fetched; i < PATCH_INPUTS; i += fetch_step) fetch_early(later[n], first + i, 1);
         if (finds_masks) {
+            fetch_early(later[n], first, PATCH_INPUTS);
             /* Rows are seldom aligned, and a load that straddles two lines is slow to miss the cache. */
             if (n + 2 < rows) fetch(a[n + 2], first, PATCH_INPUTS + 1);
             if (n + 1 < rows) masks[n + 1] = mask_of(a[n + 1] + first, terms);
@@ -79,8 +77,9 @@ KERNEL void input_panel(const product *p, const uint64_t *masks, uint64_t starts
 
 /* The kernels, compiled for each width that they can have. */
 #define DEFINE(n) \
-    APART void panel_by_row_##n(const product *p, uint64_t *masks, bool finds_masks, const pass *now) { \
-        if (n <= PANEL_VECTORS) row_panel(p, masks, finds_masks, now, n); \
+    APART void panel_by_row_##n(const product *p, uint64_t *masks, bool finds_masks, size_t v) { \
+        if (n <= PANEL_VECTORS && finds_masks) row_panel(p, masks, true, v, n); \
+        else if (n <= PANEL_VECTORS) row_panel(p, masks, false, v, n); \
     } \
     APART void panel_by_input_##n(const product *p, const uint64_t *masks, uint64_t starts, size_t v) { \
         if (n <= PANEL_VECTORS) input_panel(p, masks, starts, 1, v, n); \
@@ -91,17 +90,16 @@ KERNEL void input_panel(const product *p, const uint64_t *masks, uint64_t starts
 #define LIST(n) {panel_by_row_##n, {panel_by_input_##n, panel_by_pair_##n}},
 EACH_WIDTH(DEFINE)
 static const struct {
-    void (*by_row)(const product *, uint64_t *, bool, const pass *);
+    void (*by_row)(const product *, uint64_t *, bool, size_t);
     void (*by_height[2])(const product *, const uint64_t *, uint64_t, size_t);
 } panel_kernels[] = {EACH_WIDTH(LIST)};
 #undef DEFINE
 #undef LIST
 
 KERNEL void row_panels(const product *p, uint64_t *masks, bool finds_masks) {
-    for (pass now = first_pass(p->b, PANEL_VECTORS); now.number < now.count; now.number++) {
-        const size_t width = even_share(p->b.vectors - now.first_vector, PANEL_VECTORS);
-        panel_kernels[width - 1].by_row(p, masks, finds_masks && now.number == 0, &now);
-        now.first_vector += width;
+    for (size_t v = 0, width; v < p->b.vectors; v += width) {
+        width = even_share(p->b.vectors - v, PANEL_VECTORS);
+        panel_kernels[width - 1].by_row(p, masks, finds_masks && v == 0, v);
     }
 }
 

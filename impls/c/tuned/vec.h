@@ -47,10 +47,10 @@
 #define APART static __attribute__((noinline)) /* gets all the registers, and a line in a profile */
 #ifdef __clang__
 #define UNROLLED _Pragma("clang loop unroll(full)")
-#define TWO_AT_A_TIME _Pragma("clang loop unroll_count(2)")
+#define FOUR_AT_A_TIME _Pragma("clang loop unroll_count(4)")
 #else
 #define UNROLLED _Pragma("GCC unroll 64")
-#define TWO_AT_A_TIME _Pragma("GCC unroll 2")
+#define FOUR_AT_A_TIME _Pragma("GCC unroll 4")
 #endif
 
 /* For a kernel that is compiled once for each number of accumulators. */
