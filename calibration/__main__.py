@@ -15,7 +15,7 @@ PARTS = {
         *(intervals.control, intervals.repeated, intervals.planted, intervals.durations, intervals.crowd),
         *(grading.grading, grading.levels, grading.levels_busy, grading.sandbox, grading.growth),
         *(gate.harmless, gate.harmless_busy, gate.harmful),
-        *(tuned.peers, tuned.threads),
+        *(tuned.peers, tuned.sweeps, tuned.peak, tuned.threads),
     )
 }
 

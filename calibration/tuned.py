@@ -1,18 +1,20 @@
-"""c-tuned against the peers on other networks, and on two threads against one."""
+"""c-tuned against the peers on other networks, against the peak, and on two threads against one."""
 
 import json
 import tempfile
 from collections.abc import Iterable, Iterator
+from itertools import product
 from pathlib import Path
 
-from calibration.command import finished_run
+from calibration.command import finished_run, speedups
 from mlpbench.impls.registry import BUILT_IN, FRAMEWORKS, TUNED
-from mlpbench.record.rates import useful_rate
+from mlpbench.network.spec import DTYPES
+from mlpbench.record.rates import operations_per_sample
 from mlpbench.record.schema import Run
 from mlpbench.record.standings import Standings
 from mlpbench.reports.findings import fastest_peer
 from mlpbench.reports.units import duration, ratio
-from mlpbench.workloads.catalogue import find_one
+from mlpbench.workloads.catalogue import SWEEPS, find_one, sweep
 from mlpbench.workloads.workload import Workload
 
 WHOLE_DATA = ("--profile", "full", "--rounds", "6")
@@ -25,6 +27,19 @@ mlp *mlp_create(const mlp_spec *spec) {{
     mlp_spec alone = *spec;
     alone.threads = 1;
     return create_with_threads(&alone);
+}}
+"""
+
+# After training, it does as many operations again in the peak's loop. So both meet the same neighbours.
+THEN_THE_PEAK = f"""
+#define mlp_train train_alone
+#include "{TUNED}"
+#undef mlp_train
+#include "{Path(TUNED).with_name("peak.c")}"
+void mlp_train(mlp *net, const mlp_real *x, const mlp_real *y, const int *order, size_t rows,
+               size_t epochs, size_t batch, double rate) {{
+    train_alone(net, x, y, order, rows, epochs, batch, rate);
+    multiply_add((size_t)((double)(rows * epochs) * OPERATIONS / multiply_add(1)));
 }}
 """
 
@@ -72,24 +87,46 @@ def _gain(run: Run, workload: str, over: str) -> str:
     standings = Standings(run, workload)
     gain = standings.speedup("c-tuned", over)
     assert gain, f"{workload} was not timed"
-    seconds = standings.time("c-tuned").value
-    peak = run.peak_flops[run.workload(workload).network.dtype] * run.plan.threads
-    share = useful_rate(run, workload, seconds) / peak
-    return f"{ratio(gain)}, at {duration(seconds)} and {share:.0%} of the peak"
+    return f"{ratio(gain)}, at {duration(standings.time('c-tuned').value)}"
 
 
 def _gains(run: Run) -> Iterator[str]:
     return (f"  {name}: {_gain(run, name, run.plan.baseline)}" for name in run.plan.main_workloads)
 
 
-def peers() -> Iterator[str]:
-    hidden = ((9,), (100,), (300,), (128, 64))
-    workloads = [_with_hidden(name, *widths) for name in ("mnist-online", "mnist-batch") for widths in hidden]
-    run = _run_on(workloads, "--rounds", "6", *(f"--impl={name}" for name in FRAMEWORKS))
-    yield "c-tuned against the fastest peer, on other networks:"
-    for name in run.plan.main_workloads:
+def _against_peers(workloads: list[Workload]) -> Iterator[str]:
+    run = _run_on(workloads, "--rounds", "4", *(f"--impl={name}" for name in FRAMEWORKS))
+    for name in (workload.name for workload in workloads):
         peer = fastest_peer(run, name) or run.plan.baseline
         yield f"  {name}, against {peer}: {_gain(run, name, peer)}"
+
+
+def peers() -> Iterator[str]:
+    yield "c-tuned against the fastest peer, on other networks:"
+    hidden = ((9,), (300,), (256, 128, 64))
+    yield from _against_peers(
+        [_with_hidden(name, *widths) for name in ("mnist-online", "mnist-batch") for widths in hidden]
+    )
+
+
+def sweeps() -> Iterator[str]:
+    yield "c-tuned against the fastest peer, at each point of the sweeps:"
+    for dtype, kind in product(DTYPES, SWEEPS):
+        points = sweep(kind).values()
+        yield from _against_peers(
+            [point.changed(name=f"{point.name}, {dtype}", network={"dtype": dtype}) for point in points]
+        )
+
+
+def peak() -> Iterator[str]:
+    workload = find_one("dense-batch")
+    with tempfile.TemporaryDirectory() as folder:
+        source = THEN_THE_PEAK.replace("OPERATIONS", str(operations_per_sample(workload, density=1)))
+        Path(folder, "tuned.c").write_text(source)
+        run = _run_against(Path(folder), [workload], *WHOLE_DATA)
+    gain = speedups(run, "c-tuned")[workload.name]  # (work + peak) / work
+    share, low, high = (f"{figure - 1:.1%}" for figure in (gain.value, gain.low, gain.high))
+    yield f"On dense-batch, c-tuned reaches {share} [{low}, {high}] of the peak."
 
 
 def threads() -> Iterator[str]:

@@ -41,10 +41,19 @@ def large_jobs(dtype):
         present = np.repeat(rng.random((170, 403)) < density, run, axis=1)[:, :403]
         rows = Split(rng.random((170, 403)) * present, rng.integers(0, 10, 170))
         yield Job(net, initialize(net), rows)
-        for batch_size in (1, 151):
+        for batch_size in (1, 3, 151):
             yield Job(
                 net, initialize(net), rows, ((rng.permutation(170).astype(np.int32), 0.002),), 1, batch_size
             )
+
+
+def wide_job(dtype):
+    """Its weights outgrow the second-level cache, so the dense kernel fetches them ahead."""
+    rng = np.random.default_rng(0)
+    net = Network((403, 700, 3), ("tanh", "softmax"), "cross_entropy", dtype=dtype)
+    return Job(
+        net, initialize(net), Split(rng.random((25, 403)), rng.integers(0, 3, 25)), ((None, 0.002),), 1, 14
+    )
 
 
 def narrow_jobs(dtype):
@@ -70,9 +79,8 @@ JOBS = {}
 
 def assert_right(factory, dtype, threads=1):
     if dtype not in JOBS:
-        JOBS[dtype] = [
-            Expectation(job) for job in (*small_jobs(dtype), *narrow_jobs(dtype), *large_jobs(dtype))
-        ]
+        jobs = *small_jobs(dtype), *narrow_jobs(dtype), *large_jobs(dtype), wide_job(dtype)
+        JOBS[dtype] = [Expectation(job) for job in jobs]
     for expected in JOBS[dtype]:
         with Session(factory, expected.job, threads) as session:
             assert expected.agreement(session.once()).fault is None, expected.job.net
@@ -222,7 +230,7 @@ def test_thread_sanitizer_finds_no_race_in_c_tuned_and_finds_a_planted_one():
         under_the_sanitizer(str(team.with_name("tuned.c")))
 
 
-@pytest.mark.parametrize("batch_size", [1, 7])
+@pytest.mark.parametrize("batch_size", [1, 3, 7])
 def test_cutting_a_call_short_for_ctrl_c_changes_no_bit(batch_size):
     job = replace(list(large_jobs("float64"))[-1], batch_size=batch_size, epochs=3)
     model, (order, rate) = Model(job.net, job.start, "c-tuned"), job.calls[0]

@@ -23,7 +23,10 @@ SMALL_RANDOM_ROWS = 5120  # about the sample's size, and whole batches at every 
 STANDARD = ("xor", "or", "and", "mnist-online", "mnist-batch", "mnist-predict", "dense-batch")
 
 # Sweeps use dense inputs, so that skipping zeros flatters no curve.
-SWEEPS = {"width": (16, 32, 64, 128, 256, 512, 1024), "batch": (1, 2, 4, 8, 16, 32, 64, 128, 256, 512)}
+SWEEPS = {
+    "width": (16, 32, 64, 128, 256, 512, 1024, 4096),  # 13 MB of weights outgrow a core's share of cache
+    "batch": (1, 2, 4, 8, 16, 32, 64, 128, 256, 512),
+}
 
 
 @cache
