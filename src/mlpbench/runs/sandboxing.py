@@ -30,14 +30,17 @@ def refuse_if_impossible(plan: Plan) -> None:
 @contextmanager
 def recipes_of(plan: Plan, folder: Path, pool: Pool) -> Iterator[dict[str, Recipe]]:
     """By name. If the plan asks for a sandbox, that stands until this ends."""
+    if plan.sandboxed:
+        for link in filter(Path.is_symlink, [*folder.iterdir(), *folder.glob("asm/*")]):
+            raise InputError(
+                f"{link} is a link, through which any of your files could be read or overwritten"
+            )
     recipes = {contender.name: recipe_of(contender, folder) for contender in plan.impls}
     untrusted = [each.name for each in plan.impls if plan.sandboxed and not is_installed_code(each)]
     if not untrusted:
         yield recipes
         return
     sources = folder.absolute() / SOURCES
-    if sources.is_symlink():
-        raise InputError(f"{sources} is a link, which could show the sandbox any of your files")
     for path in (sources, *sources.rglob("*")):
         if path.exists() and not path.is_symlink():  # the sandbox's user may be another
             is_entered = path.is_dir() or os.access(path, os.X_OK)
