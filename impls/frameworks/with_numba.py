@@ -7,6 +7,7 @@ function for each type serves every network, and it is compiled, or read from Nu
 
 from typing import Any
 
+import llvmlite.binding
 import numba
 import numpy as np
 import scipy
@@ -56,6 +57,29 @@ def part(flat: Array, start: int, length: int) -> Array:
 @numba.njit(_nrt=True)
 def blas_product(a: Array, b: Array, out: Array) -> None:
     np.dot(a, b, out)
+
+
+def blas_routine(name: str, arguments: int) -> Any:
+    """Called by a name and not by its address, so that Numba can cache the code that calls it."""
+    address = numba.extending.get_cython_function_address("scipy.linalg.cython_blas", name)
+    llvmlite.binding.add_symbol(f"mlpbench_{name}", address)
+    return numba.types.ExternalFunction(f"mlpbench_{name}", numba.void(*[numba.types.voidptr] * arguments))
+
+
+sgemm, dgemm = blas_routine("sgemm", 13), blas_routine("dgemm", 13)
+
+
+@numba.njit(_nrt=True)
+def blas_update(weights: Array, below: Array, deltas: Array, rows: int) -> None:
+    """weights += below.T @ deltas, with no temporary. BLAS sees each C array as its transpose."""
+    sizes = np.array((len(deltas) // rows, len(below) // rows, rows), np.int32)
+    letters, one = np.array((ord("N"), ord("T")), np.uint8), np.ones(1, weights.dtype).ctypes
+    outputs, inputs = sizes.ctypes, sizes[1:].ctypes
+    shape = letters.ctypes, letters[1:].ctypes, outputs, inputs, sizes[2:].ctypes
+    if weights.itemsize == 4:
+        sgemm(*shape, one, deltas.ctypes, outputs, below.ctypes, inputs, one, weights.ctypes, outputs)
+    else:
+        dgemm(*shape, one, deltas.ctypes, outputs, below.ctypes, inputs, one, weights.ctypes, outputs)
 
 
 @inlined
@@ -166,15 +190,11 @@ def pass_errors_down(layer: Any, params: Array, rows: int, deltas: Array, errors
 
 
 @inlined
-def update(layer: Any, params: Array, rows: int, below: Array, deltas: Array, spare: Array) -> None:
+def update(layer: Any, params: Array, rows: int, below: Array, deltas: Array) -> None:
     inputs, outputs, one = layer.inputs, layer.outputs, params.dtype.type(1)
     weights = part(params, layer.weights, inputs * outputs)
     if rows >= BLAS_ROWS and blas_pays(below, inputs):
-        change = spare[: len(weights)]
-        blas_product(
-            below.reshape(rows, inputs).T, deltas.reshape(rows, outputs), change.reshape(inputs, outputs)
-        )
-        add_multiple(weights, one, change)
+        blas_update(weights, below, deltas, rows)
     else:
         for r in range(rows):
             row, steps = part(below, r * inputs, inputs), part(deltas, r * outputs, outputs)
@@ -238,7 +258,7 @@ def sgd(
     first, last = layers[0], layers[-1]
     size = batch * (last.values + last.outputs)
     sums, values, errors = part(room, 0, size), part(room, size, size), part(room, 2 * size, size)
-    gathered, spare = room[3 * size :], room[-len(params) :]
+    gathered = room[3 * size :]
     for _ in range(epochs):
         for start in range(0, len(order), batch):
             rows = min(batch, len(order) - start)
@@ -265,7 +285,7 @@ def sgd(
                     errors_to_deltas(layer, params, rows, z, a, e)
                 if k:
                     pass_errors_down(layer, params, rows, e, of_layer(errors, layers[k - 1], rows))
-                update(layer, params, rows, of_layer(values, layers[k - 1], rows) if k else inputs, e, spare)
+                update(layer, params, rows, of_layer(values, layers[k - 1], rows) if k else inputs, e)
 
 
 @compiled_for_both_types(lambda ours, given: (ours, ours, given, ours))
@@ -308,9 +328,9 @@ class Numba:
         return unflatten(self.net, self.params)
 
     def room(self, rows: int) -> Array:
-        """For the sums, values and errors of all layers, the batch's inputs, and a change of weights."""
+        """For the sums, values and errors of all layers, and the batch's inputs."""
         inputs, *units = self.net.sizes
-        return aligned(rows * (3 * sum(units) + inputs) + len(self.params), self.net.dtype)
+        return aligned(rows * (3 * sum(units) + inputs), self.net.dtype)
 
     def prepare_train(self, x: Array, y: Array, epochs: int, batch_size: int) -> Train:
         file_order, cross_entropy = np.arange(len(x), dtype=np.int32), self.net.loss == "cross_entropy"

@@ -18,7 +18,7 @@ class Vectorised:
     def __init__(self, net: Network, threads: int) -> None:
         self.net = net
         self.params = Params([])
-        self.ger = get_blas_funcs("ger", dtype=np.dtype(net.dtype))
+        self.ger, self.gemm = get_blas_funcs(("ger", "gemm"), dtype=np.dtype(net.dtype))
         self.threads = threads
 
     def set_params(self, params: Params) -> None:
@@ -97,11 +97,11 @@ class Vectorised:
             weights = self.params.weights[layer]
             if layer:
                 error = np.dot(delta, weights.T)
+            # In place, where NumPy's products would fill a temporary. BLAS sees a C array as its transpose.
             if len(x) == 1:
-                # In place, where np.outer would fill a temporary. BLAS sees a C array as its transpose.
                 self.ger(-1.0, delta[0], values[layer][0], a=weights.T, overwrite_a=True)
             else:
-                weights -= np.dot(values[layer].T, delta)
+                self.gemm(-1.0, delta.T, values[layer].T, 1.0, weights.T, trans_b=True, overwrite_c=True)
 
     def prepare_train(self, x: Array, y: Array, epochs: int, batch_size: int) -> Train:
         def train(order: Array | None, learning_rate: float) -> None:
