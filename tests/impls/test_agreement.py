@@ -45,7 +45,7 @@ def problems(draw, hidden=HIDDEN, heads=HEADS, biases=(True, False)):
 def assert_agree(impls, net, start, training):
     seen = {}
     for impl in impls:
-        model = Model(net, start, impl)
+        model = Model(net, start, impl, check=False)
         outputs = model.predict(training["x"])
         model.train(**training)
         seen[impl] = outputs, flatten(model.params()).astype(float) - flatten(start)

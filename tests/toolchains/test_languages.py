@@ -45,7 +45,7 @@ def verdict_on():
 
 
 def trained(impl, net=NET):
-    rng, model = np.random.default_rng(0), Model(net, initialize(net), impl)
+    rng, model = np.random.default_rng(0), Model(net, initialize(net), impl, check=False)
     x = rng.normal(size=(70, 5))
     for _ in range(2):
         model.train(x, rng.integers(0, 3, 70), 2, 8, 0.1, rng.permutation(70))

@@ -46,7 +46,10 @@ class Comparison:
 
     @property
     def is_empty(self) -> bool:
-        return not self.regressions and not any(change.speedup.has_interval for change in self.changes)
+        """Code that runs on neither side tells nothing about the change."""
+        has_broken = [is_broken(old, new) for old, new in self.statuses if new.status != old.status]
+        is_wrong = [new.status == "wrong" for _, new in self.statuses]
+        return not any([*has_broken, *is_wrong, *(change.speedup.has_interval for change in self.changes)])
 
 
 def is_broken(old: Row, new: Row) -> bool:
