@@ -77,7 +77,7 @@ def test_check_run_and_reproduce_build_the_same_from_any_folder(monkeypatch):
     monkeypatch.chdir("..")
     shutil.rmtree(home / "inc")
     shutil.rmtree(home / "code")
-    succeeds("reproduce", "first", "--out", "second")
+    succeeds("reproduce", "first", "--out", "second", "--no-sandbox")  # which would hide that compiler
     assert list(results("first")["status"]) == list(results("second")["status"]) == ["ok"] * 3
     assert set(results("first")["code_hash"].dropna()) == set(results("second")["code_hash"].dropna())
     assert str(home) not in Path("first/run.json").read_text()
