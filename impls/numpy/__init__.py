@@ -100,8 +100,10 @@ class Vectorised:
             # In place, where NumPy's products would fill a temporary. BLAS sees a C array as its transpose.
             if len(x) == 1:
                 self.ger(-1.0, delta[0], values[layer][0], a=weights.T, overwrite_a=True)
-            else:
+            elif self.threads == 1:
                 self.gemm(-1.0, delta.T, values[layer].T, 1.0, weights.T, trans_b=True, overwrite_c=True)
+            else:  # SciPy has a BLAS of its own, whose threads would fight with NumPy's for the cores
+                weights -= np.dot(values[layer].T, delta)
 
     def prepare_train(self, x: Array, y: Array, epochs: int, batch_size: int) -> Train:
         def train(order: Array | None, learning_rate: float) -> None:
