@@ -10,6 +10,8 @@ enum {
     /* Terms at a time. A tile uses B slowly enough to read it from the second-level cache, so long runs pay:
      * they spread the cost of loading and storing the result. */
     DENSE_TERMS = 400,
+    /* In the update each term is another row of A, far from the last one, and fewer of those stay cached. */
+    TRANSPOSED_TERMS = 128,
     /* Rows at a time: their part of A then stays in the second-level cache for all the strips. Wide strips
      * come back to A less often, so they can take more. */
     DENSE_ROWS = (VECTOR_BYTES * TILE_VECTORS > LINE_BYTES ? 96 : 24) * TILE_ROWS,
@@ -85,7 +87,7 @@ static void (*const strip_kernels[][2])(const product *, range, pass, range) = {
 
 KERNEL void dense_product(const product *p, bool transposed) {
     /* Equal shares, because a short last one would cost a whole pass over the result. */
-    const size_t share = even_share(length_of(p->terms), DENSE_TERMS);
+    const size_t share = even_share(length_of(p->terms), transposed ? TRANSPOSED_TERMS : DENSE_TERMS);
     const size_t strips = groups_of(TILE_VECTORS, p->b.vectors);
 
     for (size_t m = p->rows.first; m < p->rows.end; m += DENSE_ROWS)
