@@ -19,6 +19,11 @@ def cache_folder() -> Path:
     return Path(os.environ.get("MLPBENCH_CACHE") or platformdirs.user_cache_dir("mlpbench")).absolute()
 
 
+def really_at(path: Path) -> Path:
+    """Past any link to a folder, since ".." in a source leads on from where that folder really is."""
+    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+
+
 def file_stem(name: str) -> str:
     """Safe in a path and a link. Names that had to change get a hash, so that two cannot collide."""
     stem = re.sub(r"[^a-z0-9.-]+", "-", name.lower())[:60].strip("-.")

@@ -75,3 +75,14 @@ def test_watching_answers_each_save():
 def test_only_a_file_can_be_tried():
     assert "no file of yours" in refused("try", "numpy")
     assert "no such file" in refused("try", "missing.c")
+
+
+def test_a_folder_behind_a_link_finds_and_restores_the_files_above_it():
+    (real := Path("far", "project")).mkdir(parents=True)
+    right = (source := starter("far/net.c")).read_text()
+    (real / "impl.toml").write_text('sources = ["../net.c"]')
+    Path("near").symlink_to(real)
+    assert "version 1: right" in succeeds("try", "near", "--workload", tiny())
+    source.write_text("lost")
+    succeeds("try", "near", "--workload", tiny(), "--restore", 1)
+    assert source.read_text() == right and not Path("net.c").exists()

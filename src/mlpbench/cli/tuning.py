@@ -117,7 +117,7 @@ def _show_failure(name: str, result: "Result") -> None:
 
 
 def _show_answer(path: Path, answer: "Answer", workload: str) -> None:
-    from mlpbench.reports.units import duration, judged_ratio
+    from mlpbench.reports.units import duration, judged_ratio, number
 
     version, gains = answer.version, answer.gains
     if version.seconds_per_sample is None:
@@ -142,7 +142,7 @@ def _show_answer(path: Path, answer: "Answer", workload: str) -> None:
             )
             say(f"    {answer.failures[role].outcome}")
     if version.behind_tuned:
-        say(f"  It takes {version.behind_tuned:.1f} times as long as c-tuned.")
+        say(f"  It takes {number(version.behind_tuned)} times as long as c-tuned.")
     for note in filter(None, [answer.row.note, answer.build.warnings]):
         say(textwrap.indent(note, "  "))
 

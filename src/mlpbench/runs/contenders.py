@@ -11,7 +11,7 @@ from itertools import product
 from pathlib import Path
 
 from mlpbench.errors import Broken, Failure, InputError
-from mlpbench.files import visible_files
+from mlpbench.files import really_at, visible_files
 from mlpbench.impls import registry
 from mlpbench.record.schema import Contender
 from mlpbench.record.store import with_home
@@ -46,8 +46,9 @@ def recipe_of(contender: Contender, run_folder: Path = Path()) -> Recipe:
     if contender.built_ins:
         folder = str(run_folder.absolute() / contender.built_ins)
         return OtherBuiltIn(contender.name, contender.source, flags, cc=cc, built_in=True, folder=folder)
-    try:
-        return replace(languages.find(source).with_c_options(cc, flags), name=contender.name)
+    try:  # by the run's own path, links and all, which is the one that a sandbox shows
+        recipe = languages.find_at(Path(os.path.normpath(Path(source).absolute())), source)
+        return replace(recipe.with_c_options(cc, flags), name=contender.name)
     except InputError as error:
         if not contender.is_file:
             raise
@@ -80,7 +81,7 @@ def named(name: str) -> Contender:
 
 
 def _file(path: Path, name: str | Path) -> Contender:
-    source = os.path.normpath(path.absolute())
+    source = str(really_at(path))
     typed = f"./{path}" if str(path).startswith("-") else str(path)
     return Contender(name=printable(name), source=source, is_file=True, check_arguments=[printable(typed)])
 

@@ -11,7 +11,7 @@ from mlpbench.correctness.cases import FIXED_SEED
 from mlpbench.correctness.check import Checker
 from mlpbench.correctness.verifier import Verifier
 from mlpbench.errors import InputError
-from mlpbench.files import file_stem
+from mlpbench.files import file_stem, really_at
 from mlpbench.record import versions
 from mlpbench.record.estimates import Estimate, estimate, judge
 from mlpbench.record.schema import MARGIN, Build, Contender, Row
@@ -104,7 +104,7 @@ def restore(path: Path, number: int, folder: Path) -> Version | None:
         rescued = None
         if edited:
             contender = history.versions[number - 1].contender.model_copy(
-                update={"source": os.path.normpath(path.absolute())}
+                update={"source": str(really_at(path))}
             )
             history.versions.append(
                 rescued := _kept(contender, [file for file in copies if file.exists()], history, folder)
@@ -120,7 +120,7 @@ def _copies(version: Version, path: Path, folder: Path) -> dict[Path, Path]:
     """The kept copy of each of the user's files."""
     kept = Path(contenders.SOURCES, str(version.number))
     depth = len(Path(version.contender.source).relative_to(kept).parts)
-    root = Path(path.absolute(), *[".."] * depth)
+    root = Path(really_at(path), *[".."] * depth)
     return {
         Path(os.path.normpath(root / copy.relative_to(folder / kept))): copy
         for copy in sorted((folder / kept).rglob("*"))

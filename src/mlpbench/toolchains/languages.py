@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
 from mlpbench.errors import InputError, unknown
-from mlpbench.files import visible_files
+from mlpbench.files import really_at, visible_files
 from mlpbench.impls import registry
 from mlpbench.toolchains import (
     assembly,
@@ -50,7 +50,11 @@ DECLARES = re.compile(rb"(?mi)^\W*(accepts|differs)\b")
 
 
 def find(name: str | Path) -> Recipe:
-    path = Path(os.path.normpath(Path(name).expanduser().absolute()))
+    """For a name or a path as a user gave it."""
+    return find_at(really_at(Path(name).expanduser()), name)
+
+
+def find_at(path: Path, name: str | Path) -> Recipe:
     folder = path.parent if path.name == MANIFEST else path
     if name not in registry.BUILT_IN and (folder / MANIFEST).is_file():
         return _of_folder(folder)
