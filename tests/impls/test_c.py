@@ -225,7 +225,9 @@ def test_thread_sanitizer_finds_no_race_in_c_tuned_and_finds_a_planted_one():
 
     under_the_sanitizer(registry.TUNED)
     team = shutil.copytree(Path(registry.TUNED).parent, Path("racy").absolute()) / "team.h"
-    team.write_text(edited(team.read_text(), "if (me.size == 1) return;", "if (me.size > 0) return;"))
+    # The threads still wait for each other. If they did not, one could crash before the sanitizer reports.
+    unordered = "atomic_fetch_add_explicit(&t->meetings, 1, memory_order_relaxed);"
+    team.write_text(edited(team.read_text(), "t->meetings++;", unordered))
     with pytest.raises(ValueError, match="ThreadSanitizer: data race"):
         under_the_sanitizer(str(team.with_name("tuned.c")))
 
