@@ -24,6 +24,8 @@ from mlpbench.workloads import catalogue
 SIDES = BEFORE, AFTER = "before", "after"
 SECONDS = 18.0  # for one row, while it is undecided
 WHOLE_SECONDS = 2.0  # for a built-in
+# Short slices follow a restless machine closely, and cold caches cost two versions of one program alike.
+SLICE_SECONDS = 0.01
 
 
 def compare_revisions(
@@ -100,8 +102,14 @@ def _side_by_side(
 def _on_the_same_job(entries: Collection[Entry]) -> list[Entry]:
     """Both do the very same job in the same way, even where only one of them could do the whole work."""
     shortest = min(entries, key=lambda entry: entry.job.samples)
-    job, warms_up = shortest.job, shortest.warms_up
+    job = shortest.job
     return [
-        replace(entry, job=job, pass_seconds=job.samples / entry.samples_in(1), warms_up=warms_up)
+        replace(
+            entry,
+            job=job,
+            pass_seconds=job.samples / entry.samples_in(1),
+            warms_up=shortest.warms_up,
+            slice_seconds=SLICE_SECONDS,
+        )
         for entry in entries
     ]

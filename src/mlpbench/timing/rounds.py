@@ -22,7 +22,7 @@ from mlpbench.workers.worker import Remote
 from mlpbench.workloads.job import Job
 
 SLICE_SECONDS = 0.04  # caches are cold after a switch, which costs NumPy 8% in slices of 6 ms, and 3% here
-FEWEST_SLICES = 2
+SHORTEST_SECONDS = 2 * SLICE_SECONDS  # of an entry's passes in one round
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Entry:
     pass_seconds: float  # roughly. It decides how the slices are shared out, and goes into no figure.
     warms_up: bool = False  # with a pass that does not count
     times_set_params: bool = False
+    slice_seconds: float = SLICE_SECONDS
 
     def samples_in(self, seconds: float) -> float:
         return self.job.samples * seconds / self.pass_seconds
@@ -69,15 +70,14 @@ class Round:
 
     def time(self, entries: Sequence[Entry], repeats: bool = True) -> dict[str, Timed]:
         """With `repeats`, a fast entry does its job as often as fills the time of a middling one."""
-        middling = max(statistics.median(e.pass_seconds for e in entries), FEWEST_SLICES * SLICE_SECONDS)
+        middling = max(statistics.median(e.pass_seconds for e in entries), SHORTEST_SECONDS)
         counts = {e.name: max(round(middling / e.pass_seconds), 1) if repeats else 1 for e in entries}
         for entry in random.sample(entries, len(entries)):
             try:
                 self._prepare(entry, counts[entry.name])
             except Failure as failure:
                 self.drop(entry.name, failure)
-        planned = {e.name: counts[e.name] * e.pass_seconds for e in entries if e.name not in self.failures}
-        passes, running = self._share_the_cores(planned)
+        passes, running = self._share_the_cores(entries, counts)
         timed = {}
         for name in passes:
             with self._running(name) as stopwatch:
@@ -98,16 +98,22 @@ class Round:
         stopwatch.worker.pause()  # it finds the next request when its first slice begins
         stopwatch.send(Stopwatch.take, count)
 
-    def _share_the_cores(self, planned: dict[str, float]) -> tuple[dict[str, Passes], dict[str, float]]:
+    def _share_the_cores(
+        self, entries: Sequence[Entry], counts: dict[str, int]
+    ) -> tuple[dict[str, Passes], dict[str, float]]:
         """The next slice goes to the one that is farthest behind its plan, so that all end together."""
         passes, running = dict[str, Passes](), defaultdict[str, float](float)
-        while unfinished := [name for name in planned if name not in passes and name not in self.failures]:
-            name = min(unfinished, key=lambda n: (running[n] + random.random() * SLICE_SECONDS) / planned[n])
-            began = perf_counter()
-            with self._running(name) as stopwatch:
-                if stopwatch.worker.runs_for(SLICE_SECONDS):
-                    passes[name] = stopwatch.worker.receive()
-            running[name] += perf_counter() - began
+
+        def share_done(entry: Entry) -> float:
+            seconds = running[entry.name] + random.random() * entry.slice_seconds
+            return seconds / (counts[entry.name] * entry.pass_seconds)
+
+        while unfinished := [e for e in entries if e.name not in passes and e.name not in self.failures]:
+            entry, began = min(unfinished, key=share_done), perf_counter()
+            with self._running(entry.name) as stopwatch:
+                if stopwatch.worker.runs_for(entry.slice_seconds):
+                    passes[entry.name] = stopwatch.worker.receive()
+            running[entry.name] += perf_counter() - began
         return passes, running
 
     @contextmanager
