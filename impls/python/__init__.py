@@ -86,7 +86,7 @@ class Layer:
 
     def update(self, scale: float, inputs: Vector, sums: Vector, errors: Vector, deltas: Vector) -> None:
         """Subtract `scale` times one row's gradient."""
-        # In place. New lists would scatter the weights over memory, and halve the speed within 3,000 rows.
+        # In place: new lists would soon scatter the weights over memory, which halves the speed.
         for unit, delta in zip(self.units, deltas, strict=True):
             step = scale * delta
             for i, value in enumerate(inputs):
