@@ -7,6 +7,8 @@
 #include <string.h>
 #include <tgmath.h>
 
+enum { CACHE_LINE = 64 }; /* bytes */
+
 typedef struct {
     size_t inputs, outputs;
     int activation;
@@ -174,7 +176,9 @@ mlp *mlp_create(const mlp_spec *spec) {
         buffers += 4 * n * (size_t)spec->max_batch;
     }
     mlp *net = malloc(sizeof *net + (size_t)spec->layers * sizeof(layer));
-    mlp_real *memory = calloc(parameters + buffers, sizeof *memory);
+    /* Where malloc happens to put the weights would change the speed of wide vectors by a sixth. */
+    const size_t lines = (parameters + buffers) * sizeof(mlp_real) / CACHE_LINE + 1;
+    mlp_real *memory = aligned_alloc(CACHE_LINE, lines * CACHE_LINE);
     if (!net || !memory) {
         free(net);
         free(memory);
@@ -182,7 +186,7 @@ mlp *mlp_create(const mlp_spec *spec) {
     }
     net->spec = spec;
     net->parameters = parameters;
-    net->memory = memory;
+    net->memory = memset(memory, 0, lines * CACHE_LINE);
 
     mlp_real *next_parameter = memory, *next_buffer = memory + parameters;
     for (int k = 0; k < spec->layers; k++) {
