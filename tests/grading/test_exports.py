@@ -1,43 +1,24 @@
-"""Who the students are, and which of their files are used. Nothing here is linked or run."""
+"""Who the students are, and what they handed in. Nothing here is linked or run."""
 
 import io
-import os
 import tarfile
-import tempfile
 import zipfile
 from pathlib import Path
 
 import pytest
+from handed_in import DRIVER, HELPER, NET, SCRIPT, asking_the_compiler, outcome, written, zipped
 
-from mlpbench.errors import Failure, InputError
+from mlpbench.errors import InputError
 from mlpbench.grading import archives, exports
-from mlpbench.grading.choice import choose, in_question
-from mlpbench.grading.sources import Sources
-from mlpbench.grading.symbols import symbols_of
-from mlpbench.grading.task import LANGUAGES, Task
-from mlpbench.impls.registry import HEADER, STARTERS
-from mlpbench.workers.pool import Pool
-from mlpbench.workers.worker import Limits
 from support import needs
 
 pytestmark = needs("cc", "c++", "nm")
 
-TASK = Task(workload="xor", levels=[{"points": 1}])
-NET = (
-    '#include "mlp.h"\nvoid scale(void *);\n'
-    "void mlp_train(mlp *net, const mlp_real *x, const mlp_real *y, const int *order, size_t rows,\n"
-    "               size_t epochs, size_t batch, double rate) { scale(net); }\n"
-)
-HELPER = "void scale(void *net) {}\n"
-DRIVER = '#include "mlp.h"\nint main(void) { mlp_destroy(0); }\n'
-SCRIPT = "import matplotlib\nraise SystemExit('it was run')\n"
 
-
-def zipped(files, method=zipfile.ZIP_DEFLATED):
-    with zipfile.ZipFile(content := io.BytesIO(), "w", method) as archive:
-        for name, text in files.items():
-            archive.writestr(zipfile.ZipInfo(name), text, method)
-    return content.getvalue()
+@pytest.fixture(scope="module", autouse=True)
+def pool():
+    with asking_the_compiler() as pool:
+        yield pool
 
 
 def tarred(files):
@@ -46,17 +27,6 @@ def tarred(files):
             (member := tarfile.TarInfo(name)).size = len(text)
             archive.addfile(member, io.BytesIO(text.encode()))
     return content.getvalue()
-
-
-def written(files, folder="class"):
-    for name, text in files.items():
-        (path := Path(folder, name)).parent.mkdir(parents=True, exist_ok=True)
-        if name.endswith("/"):
-            path.mkdir(exist_ok=True)
-        else:
-            path.write_bytes(text if isinstance(text, bytes) else text.encode())
-            os.utime(path, (0, 0))
-    return Path(folder)
 
 
 @pytest.fixture(params=["folder", "zip", "zipped folder"])
@@ -71,23 +41,6 @@ def exported(request):
     return export
 
 
-@pytest.fixture(scope="module", autouse=True)
-def pool():
-    with Pool(Limits(), 1, [symbols_of.__module__]) as outcome.pool:
-        yield outcome.pool
-
-
-def outcome(student, languages=LANGUAGES):
-    try:
-        submission, table = student.submission(languages), {}
-        if sources := in_question(submission):
-            recipe = sources.written(Path(tempfile.mkdtemp(dir=".")).absolute(), "net", TASK)
-            table = dict(zip(sources.compiled, symbols_of(recipe, "float32", outcome.pool), strict=True))
-        return choose(submission, table)
-    except Failure as failure:
-        return failure.reason
-
-
 def rows(path):
     """Each student's name, id and lateness, with the files used or the reason for none."""
     with exports.opened(path, Path("out"), False) as export:
@@ -95,11 +48,6 @@ def rows(path):
     return {
         key: value if isinstance(value, str) else list(value.sources.files) for key, value in found.items()
     }
-
-
-def chosen(files, languages=LANGUAGES):
-    with exports.opened(written(files), Path("out"), True) as export:
-        return outcome(export.students[0], languages)
 
 
 def test_moodle(exported):
@@ -330,101 +278,3 @@ def test_a_link_to_another_student_is_not_followed():
     Path("class/Student A/net.c").symlink_to("../Student B/net.c")
     Path("class/Student A/folder").symlink_to("../Student B")
     assert list(rows(Path("class")).values()) == ["no file was handed in", ["net.c"]]
-
-
-CPP = (STARTERS / "starter.cpp").read_text() + "// mine"
-BROKEN = f"{NET}oops("
-PYTHON = "import numpy\nfrom layers import dense\n\nclass Implementation: ...  # see plot\n"
-
-
-@pytest.mark.parametrize(
-    ("files", "compiled"),
-    [
-        ({"net.c": NET, "kernels.c": HELPER, "test.c": DRIVER, "plot.py": SCRIPT}, "net.c kernels.c"),
-        ({"net.c": NET, "test.c": '#include "net.c"\nint main() {}', "unused.c": "int f() {}"}, "net.c"),
-        ({"net.c": f'#include "kernels.c"\n{NET}', "kernels.c": HELPER}, "net.c"),
-        ({"all.c": '#include "net.c"', "net.c": NET}, "all.c"),
-        ({"net.c": f"{NET}int main(void) {{}}"}, "net.c"),
-        (
-            {"a.c": "void mlp_predict() {}", "b.c": "void mlp_train() {}", "c.c": "void mlp_create() {}"},
-            "b.c c.c a.c",
-        ),
-        ({"net.c": NET, "table.c": "const float scale[2] = {1, 2};"}, "net.c table.c"),
-        (
-            {"net.c": NET, "k.c": f"static {HELPER}", "l.c": "// void scale() {}\nvoid scale(void *);"},
-            "net.c",
-        ),
-        ({"net.c": NET, "k.cpp": f'extern "C" {{ __attribute__((hot)) {HELPER} }}'}, "net.c k.cpp"),
-        ({"net.c": NET, "k.S": ".globl scale\nscale: ret"}, "net.c k.S"),
-        ({"net.c": NET, "net.s": ".globl mlp_train"}, "net.c"),
-        ({"net_v9.c": NET, "net_v10.c": NET, "net.c": NET, "old/net.c": NET}, "net_v10.c"),
-        ({"v1/net.c": NET, "v1/k.c": HELPER, "v2/net.c": NET, "v2/k.c": HELPER}, "v2/net.c v2/k.c"),
-        ({"a.c": NET, "z.c": (STARTERS / "starter.c").read_text()}, "a.c"),
-        ({"net.c": NET, "reference.py": PYTHON, "net.so": "ELF"}, "net.c"),
-        ({"net.cpp": CPP, "main.cpp": DRIVER}, "net.cpp"),
-        ({"net.c": "void mlp_trian() {}", "test.c": DRIVER}, "net.c"),
-        ({"net.c": NET, "k.c": "#define DEFINE(f) void f(void *p) {}\nDEFINE(scale)"}, "net.c k.c"),
-        ({"a.c": NET, "z.c": f"#if 0\n{NET}#endif"}, "a.c"),
-        ({"net.c": NET, "a.c": HELPER, "z.c": f"{HELPER}{DRIVER}"}, "net.c a.c"),
-        ({"net.c": BROKEN, "k.c": HELPER, "test.c": DRIVER}, "net.c"),
-        ({"a.c": BROKEN, "z.c": (STARTERS / "starter.c").read_text()}, "a.c"),
-        ({"net.py": PYTHON, "test.c": DRIVER}, "net.py"),
-        ({"net.c": NET.encode("utf-16")}, "net.c"),
-        (
-            {"net.py": PYTHON, "layers.py": "", "plot.py": "from net import Implementation"},
-            "net.py layers.py",
-        ),
-        ({"a.c": NET, "b.c": NET, "k.c": HELPER, "impl.toml": 'sources = ["k.c", "a.c"]'}, "a.c k.c"),
-        ({"a.c": NET, "impl.toml": 'sources = ["../Student B/net.c"]'}, "a.c"),
-        ({"a.c": NET, "impl.toml": "sources = "}, "a.c"),
-    ],
-)
-def test_the_right_sources_are_chosen(files, compiled):
-    assert chosen(files).sources.compiled == tuple(compiled.split())
-
-
-@pytest.mark.parametrize(
-    ("files", "asked"),
-    [
-        ({"net.c": NET, "tiles.h": "", "plot.py": SCRIPT, "report.pdf": ""}, None),
-        ({"net.py": PYTHON, "layers.py": ""}, None),
-        ({"net.c": NET, "reference.py": PYTHON}, ("net.c",)),
-        ({"net.c": NET, "test.c": DRIVER}, ("test.c", "net.c")),
-    ],
-)
-def test_the_compiler_is_asked_only_if_there_is_a_choice(files, asked):
-    with exports.opened(written(files), Path("out"), True) as export:
-        sources = in_question(export.students[0].submission(LANGUAGES))
-    assert (sources and sources.compiled) == asked
-
-
-def test_a_source_that_does_not_compile_is_named_with_its_error():
-    choice = chosen({"a.c": NET, "z.c": BROKEN})
-    assert choice.sources.compiled == ("a.c",)
-    assert choice.notes[-1].startswith("z.c was not used, since it does not compile: z.c:5:")
-
-
-def test_the_latest_is_taken_and_the_rest_are_named():
-    written({"z.c": NET, "a.c": NET})
-    os.utime("class/a.c", (100, 100))
-    choice = chosen({"notes.txt": ""})
-    assert (choice.sources.compiled, choice.notes) == (("a.c",), ["left aside: notes.txt, z.c"])
-
-
-def test_a_changed_header_of_ours_is_put_back():
-    assert chosen({"net.c": NET, "mlp.h": "changed"}).sources.files["mlp.h"] == HEADER.read_bytes()
-
-
-def test_another_language_is_named():
-    assert chosen({"net.py": PYTHON}, ["C"]) == "net.py is in Python, and the task takes C"
-
-
-def test_a_manifest_cannot_choose_the_build():
-    choice = chosen({"net.c": NET, "impl.toml": 'flags = "-Ofast"\nbuild = ["make"]'})
-    assert "Ignored: build, flags" in choice.notes[0]
-
-
-def test_likeness_overlooks_names_and_white_space_alone():
-    texts = {"a.c": NET, "b.c": NET.replace("\n", "\r\n  "), "c.c": NET + HELPER}
-    first, second, third = (Sources((name,), {name: text.encode()}).likeness for name, text in texts.items())
-    assert first == second != third

@@ -175,10 +175,14 @@ class Submission:
         if ignored := [key for key in given if key not in ("version", "label")]:
             keys = first_few(sorted(ignored), MOST_NAMED)
             self.notes.append(f"{languages.MANIFEST} may only choose sources. Ignored: {keys}")
-        named = [self.files.get(_normal(manifests[0].path.parent / name)) for name in dict.fromkeys(names)]
-        usable = [file for file in named if file in sources]
-        if len(usable) < len(named) or not languages.go_together({file.toolchain for file in usable}):
-            self.notes.append(f"the sources in {languages.MANIFEST} are missing or do not go together")
+        named = {name: self.files.get(_normal(manifests[0].path.parent / name)) for name in names}
+        if missing := [name for name, file in named.items() if file not in sources]:
+            lacking = first_few(missing, MOST_NAMED)
+            self.notes.append(f"{languages.MANIFEST} lists {lacking}, but no such source was handed in")
+            return []
+        usable = [file for file in named.values() if file]
+        if not languages.go_together({file.toolchain for file in usable}):
+            self.notes.append(f"the sources in {languages.MANIFEST} do not go together")
             return []
         return usable
 
