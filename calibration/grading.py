@@ -32,9 +32,9 @@ def _graded(sources: list[str], *options: str, levels: Sequence[float] = (2, 4))
         return pd.read_csv(Path(folder, "out", "marks.csv")), cost
 
 
-def _speedup_of(source: str) -> float:
-    """From 48 rounds or more."""
-    return statistics.geometric_mean(_graded([source] * 12)[0].speedup)
+def _speedup_of(source: str, copies: int = 6) -> float:
+    """Each copy gives four rounds or more."""
+    return statistics.geometric_mean(_graded([source] * copies)[0].speedup)
 
 
 def _submissions() -> dict[str, str]:
@@ -56,22 +56,26 @@ def grading() -> Iterator[str]:
     marks, cost = _graded(([starter, faster] * 4 + [rung, wrong]) * 12, levels=(_speedup_of(rung), 2, 4))
     yield (
         f"A class of 120, of whom {marks.speedup.count()} are right and {marks.near_level.count()} "
-        f"stay near a level: {cost.seconds:.0f} s."
+        f"stay near a level, and {marks.shared_core.sum()} had a shared core: {cost.seconds:.0f} s."
     )
 
 
 def levels(load: Callable[[], AbstractContextManager[None]] = nullcontext) -> Iterator[str]:
-    """The submission lies 5% above one level and 5% below the next, so each grading tries both."""
-    unlike = _submissions()["second rung"]
-    for name, source in (("The baseline's source", Path(PORTABLE).read_text()), ("The second rung", unlike)):
-        truth = _speedup_of(source)
+    """The submission lies 5% above one level and 5% below the next, so each grading tries both.
+
+    A neighbour slows the second rung more than the baseline. The starter's speed varies with its addresses.
+    """
+    for name, copies in (("second rung", 6), ("starter", 36)):
+        source = _submissions()[name]
+        truth = _speedup_of(source, copies)
         with load():
             gradings = [_graded([source], levels=(truth / 1.05, truth / 0.95)) for _ in range(GRADINGS)]
         seconds = statistics.fmean(cost.seconds for _, cost in gradings)
         marks = pd.concat(table for table, _ in gradings)
         yield (
-            f"{name}, at {truth:.3f}× when idle: the right mark in {sum(marks.points == 1)} of {GRADINGS} "
-            f"gradings, and flagged as near in {marks.near_level.count()}. They measured "
+            f"The {name}, at {truth:.3f}× when idle: the right mark in {sum(marks.points == 1)} of {GRADINGS} "
+            f"gradings, flagged as near in {marks.near_level.count()} and for a shared core in "
+            f"{marks.shared_core.sum()}. They measured "
             f"{marks.speedup.min():.3f}× to {marks.speedup.max():.3f}×, in {marks.rounds.min()} to "
             f"{marks.rounds.max()} rounds and {seconds:.0f} s each."
         )

@@ -213,6 +213,7 @@ workload = "tiny.toml"
 baseline = "c-O3"
 compiler = "cc"
 flags = "-O2"
+patience = 0
 
 [[levels]]
 points = 4

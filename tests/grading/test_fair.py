@@ -4,6 +4,7 @@ import json
 import math
 import random
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -16,11 +17,14 @@ from mlpbench.grading.grader import Grader
 from mlpbench.grading.likeness import likeness_of
 from mlpbench.grading.loaded_task import BASELINE, Machine
 from mlpbench.grading.task import read_task
+from mlpbench.record.estimates import MIN_ROUNDS
 from mlpbench.record.schema import Reading
 from mlpbench.timing.measure import Measurement
+from mlpbench.timing.neighbours import Watch
 from support import STORED, command, marks, refused, starter, succeeds, task
 
 A, B, C, D = (f"Student {letter}" for letter in "ABCD")
+ALONE = Watch(shared=0.05, seconds_waited=0, strain_assumed=1.5, strain_known=1.5)
 
 
 def timed(rules, speedup, scatter, chance, earlier=None, waited=0.0, round_seconds=0.6):
@@ -42,7 +46,7 @@ class PretendGraders:
 
     def __init__(self):
         self.chance, self.waited = random.Random(0), 0.0
-        self.failures, self.steps = [], []
+        self.failures, self.watches, self.steps = [], [], []
 
     def __enter__(self):
         return self
@@ -60,6 +64,7 @@ class PretendGraders:
         identities = [order.sources.likeness, speedup]
         earlier = next((order.timings[each] for each in identities if each in order.timings), None)
         timing = timed(read_task(Path("task.toml")), float(speedup), 0.03, self.chance, earlier, self.waited)
+        timing.watch = self.watches.pop(0) if self.watches else ALONE
         return Grade(identities=identities, timing=timing)
 
 
@@ -189,6 +194,35 @@ def test_the_machines_fault_gives_no_score_and_is_not_remembered(graders):
     assert "The machine was busy" in command(*GRADE).text
     assert "score" not in Path("out/gradescope/Student-A/results.json").read_text()
     assert f"{A}: from no mark to 7 points: it was measured again." in succeeds(*GRADE)
+
+
+def test_those_timed_before_a_neighbour_was_known_for_one_are_timed_again(graders):
+    for student, speedup in ((A, 10), (B, 20), (C, 50)):
+        hand_in(student, speedup)
+    unaware, learning = (
+        replace(ALONE, strain_assumed=2.6, strain_known=2.6),
+        replace(ALONE, strain_assumed=2.6),
+    )
+    graders.watches = [unaware, learning, ALONE]
+    succeeds(*GRADE)
+    assert len(graders.steps) == 5
+    timings = [grade.timing for grade in Gradebook(Path("out")).grades.values()]
+    assert [(timing.watch, timing.rounds) for timing in timings] == [(ALONE, MIN_ROUNDS)] * 3
+
+
+def test_a_neighbour_that_would_not_leave_is_flagged_and_the_mark_is_kept(graders):
+    hand_in(A, 10)
+    hand_in(B, 50)
+    graders.watches = [replace(ALONE, shared=0.9, seconds_waited=180)]
+    text = succeeds(*GRADE)
+    assert f"shared its physical core, which can change a mark: {A}." in text
+    assert "waited 180 s" in text
+    assert marks("out").shared_core.to_dict() == {A: "True", B: "False"}
+    pages = [Path("out", page).read_text() for page in marks("out").feedback]
+    assert ["shared its physical core" in page for page in pages] == [True, False]
+    task("patience = 0", "patience = 600")
+    assert "waited" not in succeeds(*GRADE)
+    assert len(graders.steps) == 2
 
 
 def test_grades_of_release_0_2_are_named_and_never_used(graders):

@@ -11,9 +11,11 @@ from pathlib import Path
 
 import pytest
 
-from mlpbench.grading.grader import Grader
+from mlpbench.grading.grader import Grader, Pending
 from mlpbench.grading.loaded_task import load_task
+from mlpbench.grading.sources import Sources
 from mlpbench.record.estimates import MIN_ROUNDS
+from mlpbench.timing import neighbours
 from mlpbench.toolchains import languages
 from support import ROOT, command, marks, refused, shell, spawn, starter, succeeds, task, tiny, wait_until
 
@@ -221,6 +223,20 @@ def test_a_built_in_baseline_is_timed_on_the_whole_work():
     with ExitStack() as stack:
         stack.push(grader.pool)
         assert grader.baseline.job.samples == loaded.work.samples
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets a process choose its cores")
+def test_the_grader_waits_for_a_neighbour_as_long_as_the_task_says(monkeypatch, tmp_path):
+    monkeypatch.setattr(neighbours, "_file", lambda: tmp_path / "best.json")
+    (tmp_path / "best.json").write_text('{"counting": 1, "dividing": 1}')
+    monkeypatch.setattr(neighbours, "probe", lambda _: neighbours.Probe(counting=2, dividing=1))
+    grader = Grader(replace(load_task(task("patience = 0", "patience = 0.5")), is_sandboxed=False))
+    with ExitStack() as stack:
+        stack.push(grader.pool)
+        sources = Sources(("net.c",), {"net.c": starter("net.c").read_bytes()})
+        timing = grader.grade(Pending(sources, {})).timing
+    assert timing.had_a_neighbour
+    assert timing.watch.seconds_waited >= 0.5
 
 
 def test_a_baseline_that_could_only_be_projected_stops_the_grading():

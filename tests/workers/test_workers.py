@@ -105,3 +105,14 @@ def test_a_containers_quota_is_respected(files, allowed, tmp_path, monkeypatch):
     monkeypatch.setattr(cores, "CONTROL_GROUPS", tmp_path)
     assert cores.quota(tmp_path) == allowed
     assert cores.usable_cores() == (1 if allowed < 2 else len(os.sched_getaffinity(0)))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets a process choose its cores")
+@pytest.mark.parametrize(("allowed", "used"), [({0, 1, 2, 3}, (0, 1)), ({2, 3}, (2, 3))])
+def test_a_class_is_graded_on_one_kind_of_core(allowed, used, monkeypatch, tmp_path):
+    (large := tmp_path / "cpus").write_text("0-1\n")
+    monkeypatch.setattr(cores, "LARGE_CORES", large)
+    monkeypatch.setattr(cores, "CORES", tmp_path)
+    monkeypatch.setattr(cores, "CONTROL_GROUPS", tmp_path)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: allowed)
+    assert cores.separate_cores() == used

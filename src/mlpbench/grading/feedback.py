@@ -14,6 +14,8 @@ from mlpbench.reports.caveats import BUSY, WIDE_INTERVAL, busy_sentence
 from mlpbench.reports.rendering import write_page
 from mlpbench.reports.units import AS_FAST, Projected, duration, judged_ratio, times
 
+SHARED_CORE = "while another program shared its physical core"
+
 
 def score(mark: Mark) -> str:
     return "No mark yet" if mark.points is None else f"{mark.points:g} of {mark.task.most_points:g} points"
@@ -81,6 +83,11 @@ def caveats(mark: Mark) -> Iterator[str]:
         )
     if (width := timing.speedup.width) > WIDE_INTERVAL:
         yield f"The machine was noisy: after {timing.rounds} rounds the interval is {width:.0%} wide."
+    if timing.had_a_neighbour:
+        yield (
+            f"It was timed {SHARED_CORE}. That slows programs unequally, "
+            "so a quiet machine might give another mark."
+        )
     if busy := busy_machine([timing]):
         yield busy
 

@@ -12,11 +12,13 @@ from mlpbench.grading.task import Standing, Task
 from mlpbench.record.estimates import CONFIDENCE, TRUSTED_ROUNDS, Estimate, Estimates, estimate
 from mlpbench.record.schema import Part, Reading, Result
 from mlpbench.timing.measure import LOOK_CONFIDENCE, Measurement, Until
+from mlpbench.timing.neighbours import Watch
 
 SUBMISSION = "the submission"  # its name among the rows
 # Near a level, rounds go on until the interval is this narrow, or for this long. If the rounds scatter
 # by 10%, it takes some 40 of them to tell a gap of 5%, and a busy machine needs twice the time for those.
 NARROW, SECONDS = 0.05, 90
+MUCH_SHARED = 0.25  # of the time. Brief visits of a neighbour come to a tenth, and move a speed-up by 1%.
 SHORT_OF_MEMORY = re.compile("out of memory|memory exhausted|Killed|so did the process|broke its sandbox")
 
 
@@ -26,9 +28,10 @@ class Timing(Part):
     rounds: int
     projected: bool = False  # from the start of the work
     readings: dict[str, tuple[Reading, ...]] = Field(default_factory=dict)  # its own, and the baseline's
+    watch: Watch | None = None
 
     @classmethod
-    def of(cls, taken: Measurement, projected: bool) -> Self:
+    def of(cls, taken: Measurement, projected: bool, watch: Watch | None = None) -> Self:
         found = estimate(taken.readings, BASELINE)
         return cls(
             speedup=_speedup(found, CONFIDENCE),
@@ -36,7 +39,12 @@ class Timing(Part):
             rounds=taken.rounds,
             projected=projected,
             readings=dict(taken.readings),
+            watch=watch,
         )
+
+    @property
+    def had_a_neighbour(self) -> bool:
+        return self.watch is not None and self.watch.shared > MUCH_SHARED
 
     @property
     def waited(self) -> float:
@@ -74,7 +82,7 @@ def until_settled(task: Task, projected: bool) -> Until:
         is_narrow = gain.width <= NARROW and len(found.times[SUBMISSION]) >= TRUSTED_ROUNDS
         return is_narrow or not task.standing(gain, projected).near
 
-    return Until(SECONDS, is_settled)
+    return Until(max(SECONDS, task.patience), is_settled)
 
 
 def _speedup(found: Estimates, confidence: float) -> Estimate:

@@ -30,6 +30,7 @@ from mlpbench.runs.building import new_pool
 from mlpbench.runs.checking import WorkloadCheck
 from mlpbench.runs.planning import data_facts
 from mlpbench.timing.measure import Measurement, Until, measure, measuring
+from mlpbench.timing.neighbours import Lookout
 from mlpbench.timing.rounds import Entry
 from mlpbench.toolchains import c_flags, languages
 from mlpbench.toolchains.c import C
@@ -88,6 +89,7 @@ class Grader:
             )
         self.baseline = admitted.entries[BASELINE]
         self.tuned = estimate(taken.readings, BASELINE).speedup(TUNED, BASELINE)
+        self.lookout = Lookout(self.pool.cores(), self.task.patience)
         self.density = data_facts(loaded.work).density
 
     def symbols(self, sources: Sources) -> SymbolTable:
@@ -190,16 +192,22 @@ class Grader:
 
     def _timed(self, row: Row, entry: Entry, earlier: Timing | None) -> Timing:
         """It goes on from an earlier timing of the same code, and adds no round if that is enough."""
-        if earlier and earlier.projected != row.projected:  # rounds of two different jobs do not add up
+        # The rounds of a projected job and of a whole one do not add up.
+        if earlier and (earlier.is_enough_for(self.task) or earlier.projected != row.projected):
             return earlier
         taken = Measurement(earlier.readings if earlier else {})
         until = until_settled(self.task, row.projected)
-        for taken in measuring([self.baseline, entry], BASELINE, self.verifier, until, taken):  # noqa: B020
+        self.lookout.begin()
+        rounds = measuring([self.baseline, entry], BASELINE, self.verifier, until, taken, self.lookout)
+        for taken in rounds:
             announce("after its check")  # each round starts this worker's time limit anew
             taken.row_after(row).raise_unless_ok()
             if BASELINE in taken.failures:
                 raise _baseline_failed(taken)
-        return Timing.of(taken, row.projected)
+        watch = self.lookout.end()
+        if earlier and earlier.watch:
+            watch = watch.after(earlier.watch, earlier.rounds / taken.rounds)
+        return Timing.of(taken, row.projected, watch)
 
     def _advice(self, recipe: Recipe, entry: Entry, timing: Timing) -> Advice:
         seconds = {SUBMISSION: timing.seconds_per_sample}

@@ -38,7 +38,9 @@ class LocalGraders:
                 f"the task has {task.threads} threads, and this machine has {usable_cores()} cores"
             )
         self.loaded, self.machine = loaded, Machine.here(task)
-        limits = Limits(STUDENT_TIMEOUTS * task.timeout, 2 * task.memory_limit + SPARE_MEGABYTES)
+        limits = Limits(
+            STUDENT_TIMEOUTS * task.timeout + task.patience, 2 * task.memory_limit + SPARE_MEGABYTES
+        )
         self.pool = Pool(limits, task.threads, [Grader.__module__])
         self.idle: dict[tuple[int, ...], Remote[Grader]] = {}
 

@@ -51,7 +51,7 @@ class LoadedTask:
 
     def fingerprint(self, machine: Machine) -> str:
         """Of all that a measurement depends on. A change of title or levels needs no new one."""
-        task = self.task.model_dump(exclude={"title", "languages", "levels"})
+        task = self.task.model_dump(exclude={"title", "languages", "patience", "levels"})
         work = (
             self.work.workload.model_dump(),
             data_facts(self.work).checksum,

@@ -23,6 +23,7 @@ from mlpbench.grading.sources import Sources
 from mlpbench.grading.symbols import SymbolTable
 from mlpbench.grading.task import Level, Standing, Task
 from mlpbench.runs.building import Progress
+from mlpbench.timing.neighbours import BESIDE_A_NEIGHBOUR
 
 LONGEST_STEM = 60  # characters, of up to four bytes each
 
@@ -67,6 +68,10 @@ class Mark:
         return self.standing.near if self.standing else None
 
     @property
+    def had_a_neighbour(self) -> bool:
+        return self.grade.timing is not None and self.grade.timing.had_a_neighbour
+
+    @property
     def basis(self) -> Basis:
         timing = self.grade.timing
         return Basis(
@@ -106,6 +111,8 @@ def marks_of(
 
     kept = KeptGrades(book, loaded.fingerprint(graders.machine))
     _grade(marks, again, kept, graders, progress)
+    if misled := _misled(marks):
+        _grade(misled, misled, kept, graders, progress)
     _flag_identical(marks)
     for mark in unset:
         book.state.by_hand.pop(mark.stem, None)
@@ -168,6 +175,15 @@ def _grade(
     for key, group in by_key.items():
         for mark in group:
             mark.grade, mark.is_new = kept.grades[key], key in new
+
+
+def _misled(marks: list[Mark]) -> list[Mark]:
+    """Those who were timed beside a neighbour unawares, before this machine had been seen without one."""
+    watches = [(mark, mark.grade.timing.watch) for mark in marks if mark.grade.timing]
+    new = {watch for mark, watch in watches if watch and mark.is_new}
+    lowest = min((watch.strain_known for watch in new), default=0)
+    mistaken = {watch for watch in new if watch.strain_assumed > BESIDE_A_NEIGHBOUR * lowest}
+    return [mark for mark, watch in watches if watch in mistaken]
 
 
 def _confirmed(

@@ -81,6 +81,7 @@ def _row(mark: Mark) -> dict[str, object]:
         "near_level": mark.near_level and f"{mark.near_level.speedup:g}",
         "untouched_starter": mark.is_starter,
         "set_by_hand": mark.by_hand and mark.by_hand.comment,
+        "shared_core": mark.had_a_neighbour,
     }
 
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
-from mlpbench.grading.feedback import busy_machine
+from mlpbench.grading.feedback import SHARED_CORE, busy_machine
 from mlpbench.grading.gradebook import Basis, Gradebook
 from mlpbench.grading.marking import Mark
 from mlpbench.reports.units import counted, some_of
 
 CROWD, CROWDED_WITHIN = 3, 0.05
+NOTICEABLE_SECONDS = 10
 # For each part of a mark's basis, what it means that it changed. The first that did is the cause.
 CAUSES = {
     "by_hand": "a mark by hand was set, changed or taken back",
@@ -50,12 +51,23 @@ def warnings(marks: list[Mark], book: Gradebook) -> Iterator[str]:
     for mark in marks:
         if mark.by_hand and mark.by_hand.files != mark.fingerprint:
             yield f"{mark.student.name} handed in other files after you set their mark. It still holds."
+    watches = {mark.grade.timing.watch for mark in marks if mark.is_new and mark.grade.timing}
+    if (waited := sum(watch.seconds_waited for watch in watches if watch)) > NOTICEABLE_SECONDS:
+        yield (
+            f"The timing waited {waited:,.0f} s in all for other programs to leave its physical cores. "
+            "The task's `patience` limits that."
+        )
     if len(marks) == 1:
         return  # its own feedback says the rest
     if busy := busy_machine([mark.grade.timing for mark in marks if mark.grade.timing]):
         yield busy
     if near := [mark.student.name for mark in marks if mark.near_level]:
         yield f"Too near a level to be sure: {some_of(near)}. See the column near_level."
+    if disturbed := [mark.student.name for mark in marks if mark.had_a_neighbour]:
+        yield (
+            f"Timed {SHARED_CORE}, which can change a mark: {some_of(disturbed)}. "
+            "See the column shared_core, and use --again when the machine is quiet."
+        )
     if untouched := [mark.student.name for mark in marks if mark.is_starter]:
         yield f"The starter, untouched: {some_of(untouched)}. See the column untouched_starter."
     gains = [mark.grade.timing.speedup.value for mark in marks if mark.grade.timing]

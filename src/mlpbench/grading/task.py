@@ -53,6 +53,7 @@ class Task(Section):
     languages: Words = tuple(LANGUAGES)
     timeout: PositiveFloat = Limits.seconds
     memory_limit: PositiveInt = Limits.megabytes
+    patience: NonNegativeFloat = 180  # the seconds that one timing may wait for a neighbour to leave
     levels: Annotated[tuple[Level, ...], Field(min_length=1)]
 
     @field_validator("compiler")

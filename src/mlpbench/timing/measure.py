@@ -10,6 +10,7 @@ from mlpbench.correctness.verifier import Verifier
 from mlpbench.errors import Failure
 from mlpbench.record.estimates import MIN_ROUNDS, Estimates, estimate
 from mlpbench.record.schema import Reading, Row
+from mlpbench.timing.neighbours import Lookout
 from mlpbench.timing.rounds import Entry, Round, Timed
 
 GROUP = 12  # the most workers that are alive at once
@@ -60,7 +61,12 @@ def measure(entries: Sequence[Entry], baseline: str, verifier: Verifier, until: 
 
 
 def measuring(
-    entries: Sequence[Entry], baseline: str, verifier: Verifier, until: Until, taken: Measurement
+    entries: Sequence[Entry],
+    baseline: str,
+    verifier: Verifier,
+    until: Until,
+    taken: Measurement,
+    lookout: Lookout | None = None,
 ) -> Iterator[Measurement]:
     """All that has been measured, after each round. It goes on from `taken`."""
     by_name = {entry.name: entry for entry in entries}
@@ -71,7 +77,7 @@ def measuring(
         for group in _groups(left, baseline):
             number = 1 + max((each[-1].round for each in readings.values() if each), default=-1)
             present, began = [by_name[name] for name in group if name not in failures], perf_counter()
-            timed, failed = _checked_round(present, verifier)
+            timed, failed = _checked_round(present, verifier, lookout)
             spent = (perf_counter() - began) / len(present)
             for name, own in timed.items():
                 reading = Reading(round=number, passes=own.count, spent_seconds=spent, **vars(own.passes))
@@ -92,9 +98,11 @@ def _groups(names: list[str], baseline: str) -> list[list[str]]:
     return [[baseline] * (baseline in names) + others[first::count] for first in range(count)]
 
 
-def _checked_round(entries: list[Entry], verifier: Verifier) -> tuple[dict[str, Timed], dict[str, Failure]]:
+def _checked_round(
+    entries: list[Entry], verifier: Verifier, lookout: Lookout | None
+) -> tuple[dict[str, Timed], dict[str, Failure]]:
     """A time counts only if the passes that took it gave the right result."""
-    with Round(verifier.pool) as this_round:
+    with Round(verifier.pool, lookout) as this_round:
         timed = this_round.time(entries)
     failures = this_round.failures
     for entry in entries:

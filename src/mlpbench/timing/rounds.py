@@ -7,13 +7,14 @@ import random
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Self
 
 from mlpbench.errors import Failure
 from mlpbench.network.spec import Array
+from mlpbench.timing.neighbours import Lookout
 from mlpbench.timing.stopwatch import Passes, Stopwatch
 from mlpbench.toolchains.recipe import Program
 from mlpbench.workers.cores import pinned
@@ -54,8 +55,8 @@ class Timed:
 class Round:
     """Use `with`. A failure ends its own entry alone, and is kept in `failures`."""
 
-    def __init__(self, pool: Pool) -> None:
-        self.pool, self.cores = pool, pool.cores()
+    def __init__(self, pool: Pool, lookout: Lookout | None = None) -> None:
+        self.pool, self.cores, self.lookout = pool, pool.cores(), lookout
         self.stopwatches: dict[str, Remote[Stopwatch]] = {}
         self.failures: dict[str, Failure] = {}
 
@@ -109,11 +110,13 @@ class Round:
             return seconds / (counts[entry.name] * entry.pass_seconds)
 
         while unfinished := [e for e in entries if e.name not in passes and e.name not in self.failures]:
-            entry, began = min(unfinished, key=share_done), perf_counter()
-            with self._running(entry.name) as stopwatch:
-                if stopwatch.worker.runs_for(entry.slice_seconds):
-                    passes[entry.name] = stopwatch.worker.receive()
-            running[entry.name] += perf_counter() - began
+            entry = min(unfinished, key=share_done)
+            with self.lookout.slice() if self.lookout else nullcontext():
+                began = perf_counter()
+                with self._running(entry.name) as stopwatch:
+                    if stopwatch.worker.runs_for(entry.slice_seconds):
+                        passes[entry.name] = stopwatch.worker.receive()
+                running[entry.name] += perf_counter() - began
         return passes, running
 
     @contextmanager

@@ -3,6 +3,7 @@
 import fcntl
 import math
 import os
+import re
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -13,6 +14,7 @@ import psutil
 
 CONTROL_GROUPS = Path("/sys/fs/cgroup")
 CORES = Path("/sys/devices/system/cpu")
+LARGE_CORES = Path("/sys/devices/cpu_core/cpus")  # of an Intel processor that has small ones too
 POLL_SECONDS = 0.2
 
 
@@ -33,7 +35,15 @@ def quota(groups: Path) -> float:
 
 def separate_cores() -> tuple[int, ...]:
     """One hardware thread of each physical core, since two on the same core slow each other down."""
-    return _one_of_each(sorted(nearest_cores()))[: usable_cores()]
+    return _one_of_each(_of_one_kind(sorted(nearest_cores())))[: usable_cores()]
+
+
+def _of_one_kind(cores: list[int]) -> list[int]:
+    """A speed-up on a small core is not the same as on a large one. Linux numbers the large ones first."""
+    if not LARGE_CORES.exists():
+        return cores
+    last = max(map(int, re.findall(r"\d+", LARGE_CORES.read_text())), default=-1)
+    return [core for core in cores if core <= last] or cores
 
 
 def physical_cores() -> int:

@@ -1,0 +1,145 @@
+"""Notices a neighbour: a program on the other hardware thread of our core, even in another virtual machine.
+
+No clock shows one, and it stays for many seconds. It slows two programs by different factors, so their
+speed-up beside it is a different number, which no amount of rounds would mend.
+"""
+
+import math
+import statistics
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+
+from mlpbench.files import cache_folder, fingerprint_of, write_atomically
+from mlpbench.record.schema import Part
+from mlpbench.toolchains.machine import cpu_facts
+from mlpbench.workers.cores import pinned, separate_cores
+
+# Alone on a core, the strain stays within 15% of its lowest. A neighbour raises it by half or more.
+BESIDE_A_NEIGHBOUR = 1.3
+GONE_AFTER_SECONDS = 0.1  # a neighbour often pauses for less
+FIRST_WATCH_SECONDS = 2  # on a machine of which nothing is known
+REPEATS = 25
+DIVISORS = np.full(1500, 1.0000001)
+
+
+class Probe(Part):
+    """The seconds of two small loops."""
+
+    counting: float  # keeps the whole core at work, so a neighbour slows it
+    dividing: float  # mostly waits for its own last result, so only a lower clock rate slows it
+
+    @property
+    def strain(self) -> float:
+        return self.counting / self.dividing
+
+    def at_best(self, other: "Probe") -> "Probe":
+        return Probe(counting=min(self.counting, other.counting), dividing=min(self.dividing, other.dividing))
+
+
+@dataclass(frozen=True)
+class Watch:
+    """What a lookout saw during one timing."""
+
+    shared: float  # the part of the slices' time in which a neighbour was there
+    seconds_waited: float
+    strain_assumed: float  # what passed for a core to itself at the start
+    strain_known: float  # and at the end
+
+    def after(self, earlier: "Watch", part: float) -> "Watch":
+        """For a timing that went on from an earlier one, which gave this part of its rounds."""
+        shared = part * earlier.shared + (1 - part) * self.shared
+        return replace(self, shared=shared, strain_assumed=max(earlier.strain_assumed, self.strain_assumed))
+
+
+def probe(*cores: int) -> Probe:
+    """On one of these, or else on any."""
+    with pinned(cores):
+        return Probe(
+            counting=_seconds(lambda: sum(range(1000))), dividing=_seconds(lambda: np.divide.reduce(DIVISORS))
+        )
+
+
+def _seconds(loop: Callable[[], object]) -> float:
+    times = []
+    for _ in range(REPEATS):
+        began = perf_counter()
+        loop()
+        times.append(perf_counter() - began)
+    return statistics.median(times)
+
+
+class Lookout:
+    """Holds back slices while a neighbour is there.
+
+    A core to itself is known only by the best that this machine has ever done, so the cache keeps that.
+    """
+
+    def __init__(self, cores: tuple[int, ...], patience: float) -> None:
+        self.cores, self.patience, self.patience_left = cores, patience, patience
+        self.best = _remembered() or _first_watch()
+        self.last_seen, self.sightings = -math.inf, list[bool]()
+
+    def begin(self) -> None:
+        """Each timing has the whole patience, but a neighbour that never leaves is waited for only once."""
+        if not all(self.sightings):
+            self.patience_left = self.patience
+        self.best = self.best.at_best(_remembered() or self.best)  # another lookout may have seen better
+        self.assumed, self.waited, self.sightings = self.best, 0.0, []
+
+    @contextmanager
+    def slice(self) -> Iterator[None]:
+        # This waits without sleeping, because a host gives an idle core to others.
+        is_there = self._sees_one()
+        while (
+            began := perf_counter()
+        ) < self.last_seen + GONE_AFTER_SECONDS and self.waited < self.patience_left:
+            is_there = self._sees_one()
+            self.waited += perf_counter() - began
+        yield
+        self.sightings += [is_there, self._sees_one()]
+
+    def end(self) -> Watch:
+        self.patience_left -= self.waited
+        _remember(self.best)
+        return Watch(statistics.fmean(self.sightings), self.waited, self.assumed.strain, self.best.strain)
+
+    def _sees_one(self) -> bool:
+        for now in map(probe, self.cores):
+            self.best = self.best.at_best(now)
+            if now.strain > BESIDE_A_NEIGHBOUR * self.best.strain:
+                self.last_seen = perf_counter()
+                return True
+        return False
+
+
+def _first_watch() -> Probe:
+    """Of all cores, since one of them may be free."""
+    deadline, best = perf_counter() + FIRST_WATCH_SECONDS, probe()
+    while perf_counter() < deadline:
+        for core in separate_cores():
+            best = best.at_best(probe(core))
+    return best
+
+
+def _file() -> Path:
+    """The loops' times depend on the interpreter and on NumPy too."""
+    return (
+        cache_folder() / f"best-probe-{fingerprint_of((cpu_facts(), sys.version, np.__version__))[:16]}.json"
+    )
+
+
+def _remembered() -> Probe | None:
+    with suppress(OSError, ValueError):
+        return Probe.model_validate_json(_file().read_bytes())
+    return None
+
+
+def _remember(best: Probe) -> None:
+    cache_folder().mkdir(parents=True, exist_ok=True)
+    write_atomically(_file(), best.at_best(_remembered() or best).model_dump_json().encode())
