@@ -73,8 +73,8 @@ def levels(load: Callable[[], AbstractContextManager[None]] = nullcontext) -> It
         seconds = statistics.fmean(cost.seconds for _, cost in gradings)
         marks = pd.concat(table for table, _ in gradings)
         yield (
-            f"The {name}, at {truth:.3f}× when idle: the right mark in {sum(marks.points == 1)} of {GRADINGS} "
-            f"gradings, flagged as near in {marks.near_level.count()} and for a shared core in "
+            f"The {name}, at {truth:.3f}× when idle: the right mark in {sum(marks.points == 1)} of "
+            f"{GRADINGS} gradings, flagged as near in {marks.near_level.count()} and for a shared core in "
             f"{marks.shared_core.sum()}. They measured "
             f"{marks.speedup.min():.3f}× to {marks.speedup.max():.3f}×, in {marks.rounds.min()} to "
             f"{marks.rounds.max()} rounds and {seconds:.0f} s each."

@@ -135,7 +135,8 @@ def test_wrong_code_is_not_profiled():
 @pytest.mark.parametrize("cc", ["cc", pytest.param("clang", marks=needs("clang"))])
 def test_the_compilers_reason_is_read(cc):
     Path("a.c").write_text("float f(float *a) {\n float s = 0;\n while (*a) s += *a++;\n return s;\n}")
-    assert reasons_in(languages.find("a.c").with_c_options(cc, ()).remarks("float32"))["a.c", 3]
+    recipe = languages.find("a.c").with_c_options(cc, ("-Werror",))
+    assert reasons_in(recipe.with_c_options(None, recipe.remark_flags).build("float32").warnings)["a.c", 3]
 
 
 @pytest.mark.parametrize(("line", "kind"), [(1, "left-over"), (2, "scalar-loop")])

@@ -40,6 +40,7 @@ from mlpbench.workers import sandbox
 from mlpbench.workers.child import announce
 
 TUNED = "c-tuned"
+SAMPLED_SECONDS = 0.4  # of each student's code. Its 1,000 interrupts give a share to within 3 points.
 FAULTLESS = Sources(("empty.c",), {"empty.c": b'#include "mlp.h"\n#include <math.h>\n'})
 PLACE = re.compile(rf"/[^\s\"']*/{NESTING}/")  # where a submission's files lay while it was graded
 # A run's hints name options, which a student cannot give here.
@@ -213,7 +214,14 @@ class Grader:
         seconds = {SUBMISSION: timing.seconds_per_sample}
         if self.tuned:
             seconds[TUNED] = timing.seconds_per_sample * timing.speedup.value / self.tuned.value
-        profile = Profile(SUBMISSION, self.workload, self.density, seconds, widest_bits=widest_vector_bits())
+        profile = Profile(
+            SUBMISSION,
+            self.workload,
+            self.density,
+            seconds,
+            SAMPLED_SECONDS,
+            widest_bits=widest_vector_bits(),
+        )
         work, program = self.loaded.work, entry.program
         jobs = [
             work.job(work.rounded(entry.samples_in(length))) for length in (PROFILED_SECONDS, SHORT_SECONDS)

@@ -38,6 +38,7 @@ class Profile:
     workload: Workload
     density: float  # of the inputs
     seconds: dict[str, float] = field(default_factory=dict)  # per sample: its own, and the built-ins'
+    sampled_seconds: float = 1.0  # for how long machine code is interrupted
     memory_bytes: float | None = None
     lines: dict[Place, float] = field(default_factory=dict)  # shares of the time, largest first
     functions: dict[str, float] = field(default_factory=dict)

@@ -45,9 +45,9 @@ def _of_python(profile: Profile, recipe: Recipe, timed: Program, job: Job, short
 
 def _of_machine_code(profile: Profile, recipe: Recipe, timed: Program, job: Job, short_job: Job) -> Profile:
     dtype = job.net.dtype
-    program = replace(recipe, flags=recipe.flags + recipe.debug_flags).build(dtype)
+    program = replace(recipe, flags=recipe.flags + recipe.debug_flags + recipe.remark_flags).build(dtype)
     assert program.binary
-    watched = watching.watch_library(program, job)
+    watched = watching.watch_library(program, job, profile.sampled_seconds)
     functions = disassembly.hot_functions(program.binary, watched.interrupts, recipe.files())
     instructions = [instruction for function in functions for instruction in function]
     differs = "The profiled build has debug information, and its bytes differ from the timed one's."
@@ -56,7 +56,7 @@ def _of_machine_code(profile: Profile, recipe: Recipe, timed: Program, job: Job,
         instructions=instructions,
         lines=_shares((each.place, each.share) for each in instructions if each.place),
         functions=_shares((each.function, each.share) for each in instructions),
-        loops=loops.hot_loops(functions, watched, loops.reasons_in(recipe.remarks(dtype))),
+        loops=loops.hot_loops(functions, watched, loops.reasons_in(program.warnings)),
         slowdown_without_zeros=watching.slowdown_without_zeros(timed, short_job)
         if profile.density < 1
         else None,

@@ -47,13 +47,13 @@ class Watcher:
         self.library.watch.argtypes = [ctypes.c_uint64, ctypes.c_uint64, ctypes.c_long, ctypes.c_int]
         self.library.open_counter.argtypes = [ctypes.c_uint32, ctypes.c_uint64]
 
-    def interrupts(self, session: Session, span: tuple[int, int]) -> Array:
-        self._watch(session, span, INTERRUPT_MICROSECONDS, False, lambda: False)
+    def interrupts(self, session: Session, span: tuple[int, int], seconds: float = SECONDS) -> Array:
+        self._watch(session, span, INTERRUPT_MICROSECONDS, False, seconds)
         return self._table("interrupts", "interrupt_count", 2)
 
     def steps(self, session: Session, span: tuple[int, int]) -> Array:
         count = ctypes.c_int.in_dll(self.library, "step_count")
-        self._watch(session, span, BURST_MICROSECONDS, True, lambda: count.value > ENOUGH_STEPS)
+        self._watch(session, span, BURST_MICROSECONDS, True, SECONDS, lambda: count.value > ENOUGH_STEPS)
         return self._table("steps", "step_count", len(REGISTERS))
 
     def counted(self, session: Session, kind: int, event: int) -> int | None:
@@ -73,9 +73,10 @@ class Watcher:
         span: tuple[int, int],
         interval: int,
         tracing: bool,
-        enough: Callable[[], bool],
+        seconds: float,
+        enough: Callable[[], bool] = lambda: False,
     ) -> None:
-        deadline = perf_counter() + SECONDS
+        deadline = perf_counter() + seconds
         while perf_counter() < deadline and not enough():
             session.reset()
             self.library.watch(*span, interval, tracing)
@@ -94,14 +95,14 @@ def _mappings() -> list[tuple[int, int, str]]:
     return [(int(first, 16), int(last, 16), path) for first, last, path in spans]
 
 
-def watch_library(program: Program, job: Job) -> Watched:
+def watch_library(program: Program, job: Job, seconds: float) -> Watched:
     assert program.binary
     with Session(program.load(), job, 1) as session:
         session.once()
         own = [(first, last) for first, last, path in _mappings() if path == str(program.binary.resolve())]
         span, watcher = (own[0][0], own[-1][1]), Watcher()
         interrupts = Counter(
-            int(address) - span[0] for _, address in watcher.interrupts(session, span) if address
+            int(address) - span[0] for _, address in watcher.interrupts(session, span, seconds) if address
         )
         return Watched(interrupts, watcher.steps(session, span), span[0])
 

@@ -122,10 +122,9 @@ class C(Recipe):
             self._run(command, self.path, "-S", "-o", folder / "mlp.s")
         return (folder / "mlp.s").read_text(errors="replace")
 
-    def remarks(self, dtype: str) -> str:
-        ask = "-Rpass-analysis=loop-vectorize" if "clang" in self.version else "-fopt-info-vec-missed"
-        with self._command(dtype, (*self._flags(dtype), ask)) as command:
-            return "\n".join(self._run(command, source, "-c", "-o", os.devnull) for source in self.sources)
+    @property
+    def remark_flags(self) -> tuple[str, ...]:
+        return ("-Rpass-analysis=loop-vectorize" if "clang" in self.version else "-fopt-info-vec-missed",)
 
     def _library(self, dtype: str) -> Program:
         library, inputs, flags = self._link(dtype, "mlp.so", LIBRARY_FLAGS)

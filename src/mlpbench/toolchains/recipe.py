@@ -126,9 +126,10 @@ class Recipe(ABC):
         """Built to find memory errors, if the language has a way to."""
         return self.build(dtype)
 
-    def remarks(self, dtype: str) -> str:
-        """What the compiler says about the loops that it did not vectorise."""
-        return ""
+    @property
+    def remark_flags(self) -> tuple[str, ...]:
+        """With these, the compiler says among its warnings why it did not vectorise a loop."""
+        return ()
 
     def build_if_available(self, dtype: str) -> Program:
         self.accepts.require(dtype=dtype)
