@@ -17,7 +17,9 @@ LADDER = Path(__file__).parents[1] / "examples" / "ladder"
 GRADINGS = 20
 
 
-def _graded(sources: list[str], *options: str, levels: Sequence[float] = (2, 4)) -> tuple[pd.DataFrame, Cost]:
+def _graded(
+    sources: list[str], *options: str, levels: Sequence[float] = (2, 5.5)
+) -> tuple[pd.DataFrame, Cost]:
     """By the task of `mlpbench new`, with one point for each of these levels. Returns marks.csv."""
     task = (STARTERS / "starter.toml").read_text().partition("[[levels]]")[0]
     for points, speedup in enumerate(sorted(levels), 1):
@@ -53,7 +55,7 @@ def _submissions() -> dict[str, str]:
 def grading() -> Iterator[str]:
     """One more level lies right at the speed of every tenth student."""
     starter, faster, rung, wrong = _submissions().values()
-    marks, cost = _graded(([starter, faster] * 4 + [rung, wrong]) * 12, levels=(_speedup_of(rung), 2, 4))
+    marks, cost = _graded(([starter, faster] * 4 + [rung, wrong]) * 12, levels=(_speedup_of(rung), 2, 5.5))
     yield (
         f"A class of 120, of whom {marks.speedup.count()} are right and {marks.near_level.count()} "
         f"stay near a level, and {marks.shared_core.sum()} had a shared core: {cost.seconds:.0f} s."
