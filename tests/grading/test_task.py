@@ -12,7 +12,7 @@ def test_the_commented_task_is_valid():
     succeeds("new", "task.toml")
     loaded = load_task(Path("task.toml"))
     assert loaded.work.workload.name == "mnist-batch"
-    assert [(level.speedup, level.points) for level in loaded.task.levels] == [(None, 4), (2, 7), (4, 10)]
+    assert [(level.speedup, level.points) for level in loaded.task.levels] == [(None, 4), (2, 7), (5.5, 10)]
 
 
 @pytest.mark.parametrize(

@@ -96,9 +96,8 @@ class Lookout:
     def slice(self) -> Iterator[None]:
         # This waits without sleeping, because a host gives an idle core to others.
         is_there = self._sees_one()
-        while (
-            began := perf_counter()
-        ) < self.last_seen + GONE_AFTER_SECONDS and self.waited < self.patience_left:
+        while perf_counter() - self.last_seen < GONE_AFTER_SECONDS and self.waited < self.patience_left:
+            began = perf_counter()
             is_there = self._sees_one()
             self.waited += perf_counter() - began
         yield
