@@ -23,7 +23,7 @@ from mlpbench.grading.sources import Sources
 from mlpbench.grading.symbols import SymbolTable
 from mlpbench.grading.task import Level, Standing, Task
 from mlpbench.runs.building import Progress
-from mlpbench.timing.neighbours import BESIDE_A_NEIGHBOUR
+from mlpbench.timing.neighbours import BESIDE_A_NEIGHBOUR, Watch
 
 LONGEST_STEM = 60  # characters, of up to four bytes each
 
@@ -66,6 +66,10 @@ class Mark:
     @property
     def near_level(self) -> Level | None:
         return self.standing.near if self.standing else None
+
+    @property
+    def watch(self) -> Watch | None:
+        return self.grade.timing.watch if self.grade.timing else None
 
     @property
     def had_a_neighbour(self) -> bool:
@@ -177,13 +181,17 @@ def _grade(
             mark.grade, mark.is_new = kept.grades[key], key in new
 
 
+def new_watches(marks: list[Mark]) -> set[Watch]:
+    """Of this grading. Those with the same code share one."""
+    return {mark.watch for mark in marks if mark.watch and mark.is_new}
+
+
 def _misled(marks: list[Mark]) -> list[Mark]:
     """Those who were timed beside a neighbour unawares, before this machine had been seen without one."""
-    watches = [(mark, mark.grade.timing.watch) for mark in marks if mark.grade.timing]
-    new = {watch for mark, watch in watches if watch and mark.is_new}
+    new = new_watches(marks)
     lowest = min((watch.strain_known for watch in new), default=0)
     mistaken = {watch for watch in new if watch.strain_assumed > BESIDE_A_NEIGHBOUR * lowest}
-    return [mark for mark, watch in watches if watch in mistaken]
+    return [mark for mark in marks if mark.watch in mistaken]
 
 
 def _confirmed(

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from mlpbench.grading.feedback import SHARED_CORE, busy_machine
 from mlpbench.grading.gradebook import Basis, Gradebook
-from mlpbench.grading.marking import Mark
+from mlpbench.grading.marking import Mark, new_watches
 from mlpbench.reports.units import counted, some_of
 
 CROWD, CROWDED_WITHIN = 3, 0.05
@@ -51,8 +51,7 @@ def warnings(marks: list[Mark], book: Gradebook) -> Iterator[str]:
     for mark in marks:
         if mark.by_hand and mark.by_hand.files != mark.fingerprint:
             yield f"{mark.student.name} handed in other files after you set their mark. It still holds."
-    watches = {mark.grade.timing.watch for mark in marks if mark.is_new and mark.grade.timing}
-    if (waited := sum(watch.seconds_waited for watch in watches if watch)) > NOTICEABLE_SECONDS:
+    if (waited := sum(watch.seconds_waited for watch in new_watches(marks))) > NOTICEABLE_SECONDS:
         yield (
             f"The timing waited {waited:,.0f} s in all for other programs to leave its physical cores. "
             "The task's `patience` limits that."

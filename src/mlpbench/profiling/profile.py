@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from mlpbench.profiling import watching
 from mlpbench.profiling.counting import Counts
 from mlpbench.profiling.disassembly import Instruction, Place
 from mlpbench.profiling.loops import Loop
@@ -38,7 +39,7 @@ class Profile:
     workload: Workload
     density: float  # of the inputs
     seconds: dict[str, float] = field(default_factory=dict)  # per sample: its own, and the built-ins'
-    sampled_seconds: float = 1.0  # for how long machine code is interrupted
+    sampled_seconds: float = watching.SECONDS  # for how long machine code is interrupted
     memory_bytes: float | None = None
     lines: dict[Place, float] = field(default_factory=dict)  # shares of the time, largest first
     functions: dict[str, float] = field(default_factory=dict)

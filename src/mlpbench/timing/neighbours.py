@@ -119,9 +119,9 @@ class Lookout:
 
 def _first_watch() -> Probe:
     """Of all cores, since one of them may be free."""
-    deadline, best = perf_counter() + FIRST_WATCH_SECONDS, probe()
+    deadline, cores, best = perf_counter() + FIRST_WATCH_SECONDS, separate_cores(), probe()
     while perf_counter() < deadline:
-        for core in separate_cores():
+        for core in cores:
             best = best.at_best(probe(core))
     return best
 
@@ -140,5 +140,7 @@ def _remembered() -> Probe | None:
 
 
 def _remember(best: Probe) -> None:
-    cache_folder().mkdir(parents=True, exist_ok=True)
-    write_atomically(_file(), best.at_best(_remembered() or best).model_dump_json().encode())
+    earlier = _remembered()
+    if (best := best.at_best(earlier or best)) != earlier:
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        write_atomically(_file(), best.model_dump_json().encode())
