@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from mlpbench.asv import naming
+from mlpbench.errors import InputError
 from mlpbench.workloads import catalogue
 from mlpbench.workloads.workload import read_workload
 from support import ROOT, TINY, refused, succeeds, tiny
@@ -99,3 +100,24 @@ def test_a_shortened_gate_has_a_line_of_its_own_in_the_history(gate):
     )
     own = whole.changed(training={"epochs": 5000})
     assert catalogue.on_sample(own) == own
+
+
+def test_prediction_on_the_sample_uses_the_training_images_and_a_line_of_its_own():
+    whole = catalogue.find_one("mnist-predict")
+    on_sample, as_released = catalogue.on_sample(whole), catalogue.with_less_data(whole)
+    assert (catalogue.work_of(on_sample).samples, catalogue.work_of(as_released).samples) == (5000, 1000)
+    assert naming.line_of(on_sample).identifier == "mnist_predict_training_images"
+    assert naming.line_of(as_released).identifier == "mnist_predict"
+    assert catalogue.on_sample(catalogue.on_data(whole, Path("sample"), None, resize=True)) == on_sample
+
+
+def test_a_workload_that_names_the_test_rows_keeps_them_and_its_line():
+    as_released = catalogue.with_less_data(catalogue.find_one("mnist-predict"))
+    stated = catalogue.on_sample(as_released.changed(data={"split": "Test"}))
+    assert catalogue.work_of(stated).samples == 1000
+    assert stated.fingerprint() == as_released.fingerprint()
+
+
+def test_a_split_is_refused_where_nothing_is_predicted():
+    with pytest.raises(InputError, match="data.split"):
+        catalogue.find_one("mnist-batch").changed(data={"split": "train"})

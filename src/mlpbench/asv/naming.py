@@ -33,6 +33,9 @@ def line_of(workload: Workload, threads: int = 1, data_name: str = "", data_chec
     if threads == 1 and catalogue.is_shortened_gate(workload):
         title, version = f"{workload.name}, {catalogue.SAMPLE_GATE_EPOCHS:,} epochs", workload.fingerprint()
         return Line(f"{identifier}_{catalogue.SAMPLE_GATE_EPOCHS}_epochs", title, version)
+    if threads == 1 and workload.data.split == "train" and workload in catalogue.standard():
+        title = f"{workload.name}, training images"
+        return Line(f"{identifier}_training_images", title, workload.fingerprint())
     version = workload.fingerprint(threads, data_checksum)
     title = f"{workload.name} on {data_name}" + (f", {threads} threads" if threads > 1 else "")
     return Line(f"{identifier}_{version[:6]}", title, version)

@@ -101,7 +101,12 @@ def on_sample(workload: Workload) -> Workload:
     """The workload as every command runs it, except `train` and the full profile."""
     if workload.name in GATES and workload == built_in()[workload.name]:
         return workload.changed(training={"epochs": SAMPLE_GATE_EPOCHS})
-    return with_less_data(workload)
+    smaller = with_less_data(workload)
+    if not smaller.training and smaller.data == Data(source="mnist-sample"):
+        # NumPy predicts the sample's 1,000 test images in 2 ms. An Intel processor spends a fifth of so
+        # short a pass on bringing its widest vectors back to speed, after the pause between two passes.
+        return smaller.changed(data={"split": "train"})
+    return smaller
 
 
 def with_less_data(workload: Workload) -> Workload:
@@ -120,16 +125,11 @@ def on_data(
     workload: Workload, path: Path, test_path: Path | None, resize: bool, scale: Scale | None = None
 ) -> Workload:
     """The workload on the user's data. `resize` fits the first and last layer to it."""
+    kept = workload.data.model_dump(include={"rows", "split"})
     if means_sample(path):
-        return workload.changed(data=Data(source="mnist-sample", rows=workload.data.rows))
+        return workload.changed(data=Data(source="mnist-sample", **kept))
     place, test_place = (str(given.expanduser().absolute()) if given else None for given in (path, test_path))
-    data = Data(
-        source="path",
-        path=place,
-        test_path=test_place,
-        rows=workload.data.rows,
-        scale=scale,
-    )
+    data = Data(source="path", path=place, test_path=test_place, scale=scale, **kept)
     if not resize:
         return workload.changed(data=data)
     dataset = _read(data, 0, 0)

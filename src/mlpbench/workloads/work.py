@@ -22,7 +22,8 @@ class Work:
 
     @property
     def rows(self) -> Split:
-        return self.dataset.train if self.workload.training else self.dataset.test
+        is_on_training_rows = self.workload.training or self.workload.data.split == "train"
+        return self.dataset.train if is_on_training_rows else self.dataset.test
 
     @property
     def samples(self) -> int:
@@ -73,7 +74,7 @@ class Work:
         return Job(self.workload.network, self.start, rows, calls, 1, min(training.batch_size, len(rows)))
 
     def score(self, job: Job, result: Array) -> tuple[float, float]:
-        """The loss and the accuracy on test rows."""
+        """The loss and the accuracy: on the test rows after training, or else on the rows predicted."""
         net, test = job.net, self.dataset.test if job.calls else job.rows
         outputs = result
         if job.calls:

@@ -21,6 +21,7 @@ MAX_EPOCHS = 10_000_000
 MAX_RANDOM_VALUES = 2**28  # rows times the wider of the first and last layer
 RANDOM_ROWS = 60_000  # as many as MNIST has
 SOURCES = ("mnist", "mnist-sample", "fashion-mnist", "random", "table", "path")
+SPLITS = ("test", "train")
 
 Seed = Annotated[int, Field(ge=0, le=RAND_MAX, strict=True)]
 Amount = Annotated[float, Field(ge=0, strict=True)]
@@ -66,6 +67,7 @@ class Training(Section):
 class Data(Section):
     source: Annotated[str, choice("source", SOURCES)]
     rows: int | None = Field(default=None, ge=1, le=MAX_ROWS, strict=True)
+    split: Annotated[str, choice("split", SPLITS)] | None = None  # the rows to predict. None: the test rows
     density: float = Field(default=1.0, gt=0, le=1, strict=True)
     seed: Seed = 0
     inputs: tuple[tuple[float, ...], ...] = ()
@@ -99,13 +101,15 @@ class Workload(Section):
     description: str = ""
     network: Annotated[Network, BeforeValidator(_network)]
     initializer: Initializer = Initializer()
-    training: Training | None = None  # None: a forward pass over the test rows
+    training: Training | None = None  # None: it times prediction
     data: Data
 
     @model_validator(mode="after")
     def _within_limits(self) -> Self:
         net, data = self.network, self.data
         refuse_oversized(net)
+        if data.split and self.training:
+            raise InputError("data.split chooses the rows to predict, so it does not go with [training]")
         for key, rows, width in (
             ("inputs", data.inputs, net.sizes[0]),
             ("targets", data.targets, net.sizes[-1]),
@@ -154,7 +158,8 @@ class Workload(Section):
         return None
 
     def fingerprint(self, *also: object) -> str:
-        data = self.data.model_dump(exclude={"scale"})  # the data's checksum covers it
+        # The data's checksum covers the scale. Stored histories know the test rows without a split.
+        data = self.data.model_dump(exclude={"scale"} if self.data.split == "train" else {"scale", "split"})
         return fingerprint_of((self.arithmetic(), data, also))
 
 
