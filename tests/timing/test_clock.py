@@ -12,6 +12,8 @@ import pytest
 
 from mlpbench.record import store
 from mlpbench.timing.clock import Usage, own_seconds
+from mlpbench.timing.neighbours import Lookout
+from mlpbench.workers.cores import separate_cores
 from support import results, starter, succeeds, tiny
 
 SECONDS, SAMPLES = 0.12, 300
@@ -82,7 +84,7 @@ def times(tmp_path_factory, request):
     for name, way in WAYS.items():
         file_that(way, folder / "in" / f"{name}.py")
     workload = tiny(folder, "epochs = 2", "epochs = 1")
-    options = "--no-built-ins", "--workload", workload, "--rounds", 1, "--out", folder / "run"
+    options = "--no-built-ins", "--workload", workload, "--rounds", 2, "--out", folder / "run"
     with request.param():
         succeeds("run", "--impl", folder / "in", *options)
     return results(folder / "run")["seconds_per_sample"] * SAMPLES
@@ -135,3 +137,19 @@ def test_a_coarse_processor_clock_makes_nothing_wrong(monkeypatch):
 )
 def test_the_clock_leaves_out_only_what_other_programs_certainly_took(passed, processor, threads, seconds):
     assert own_seconds(Usage(passed, processor, tuple(threads)), cores=1) == seconds
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(len(separate_cores()) < 2, reason="it needs a second core to move to")
+def test_a_round_that_moves_between_cores_takes_its_programs_along_and_keeps_their_times(monkeypatch):
+    monkeypatch.setattr(Lookout, "_first_free", lambda _, choices: choices[-1])  # moves before every slice
+    note_the_core = f"print(*os.sched_getaffinity(0), file=open({os.path.abspath('cores')!r}, 'a'))"
+    names = "computes", "computes and then sleeps", "computes and sleeps in turns"
+    for name in names:
+        file_that(f"{note_the_core}, {WAYS[name]}, {note_the_core}", Path("in", f"{name}.py"))
+    options = "--no-built-ins", "--workload", tiny(".", "epochs = 2", "epochs = 1"), "--rounds", 4
+    succeeds("run", "--impl", "in", *options, "--out", "run")
+    times = results(Path("run")).drop("numpy")["seconds_per_sample"] * SAMPLES
+    assert len(times) == 3 and times.between(0.9 * SECONDS, 1.5 * SECONDS).all()
+    starts_and_ends = Path("cores").read_text().splitlines()[-12:]  # of the last passes, after the check
+    assert len(set(starts_and_ends)) > 1

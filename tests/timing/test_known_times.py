@@ -39,9 +39,9 @@ class InThisProcess:
     threads, limits, alive, most_alive, rounds = 1, Limits(), 0, 0, 0
     map, stop_if_closed, begin_round = staticmethod(map), staticmethod(list), staticmethod(lambda *_: None)
 
-    def cores(self):
+    def choices_of_cores(self):
         self.rounds += 1
-        return ()
+        return [()]
 
     def worker(self, *_):
         return Worker(self)

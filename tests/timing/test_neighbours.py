@@ -13,7 +13,8 @@ PATIENCE, SLICE = 20, 0.04
 class Machine:
     def __init__(self):
         self.now, self.clock_rate = 0.0, 1.0
-        self.cores, self.visits = (0,), []  # the neighbour's: from, until, and on which core
+        self.choices, self.used = [(0,)], []
+        self.visits = []  # the neighbour's: from, until, and on which core
 
     def is_shared(self, core=0):
         return any(start <= self.now < end and core == where for start, end, where in self.visits)
@@ -28,7 +29,8 @@ class Machine:
         starts = []
         lookout.begin()
         for _ in range(slices):
-            with lookout.slice(self.cores):
+            with lookout.slice(self.choices) as cores:
+                self.used.append(cores)
                 starts.append(self.now)
                 self.now += SLICE
         lookout.remember()
@@ -47,12 +49,22 @@ def machine(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("core", [0, 1])
 def test_no_slice_begins_beside_a_neighbour_or_in_its_short_pauses(machine, core):
-    lookout, machine.cores = Lookout(PATIENCE), (0, 1)
+    lookout, machine.choices = Lookout(PATIENCE), [(0, 1)]
     machine.visits = [(start, start + 0.95, core) for start in range(3, 10)]
     starts, watch = machine.timing(lookout, 50)
     assert [start for start in starts if 3.01 < start < 9.95] == []
     assert watch.seconds_waited == pytest.approx(7, abs=0.2)
     assert 0 < watch.shared < 0.05
+
+
+def test_a_free_core_is_taken_at_once_and_it_waits_only_while_all_are_shared(machine):
+    lookout, machine.choices = Lookout(PATIENCE), [(0,), (1,)]
+    machine.visits = [(0, 100, 0), (2.5, 5, 1)]
+    starts, watch = machine.timing(lookout)
+    assert set(machine.used) == {(1,)}
+    assert starts[0] < 2.1 and [start for start in starts if 2.51 < start < 5] == []
+    assert watch.seconds_waited == pytest.approx(2.6, abs=0.1)
+    assert watch.shared < 0.05
 
 
 def test_a_lower_clock_rate_is_no_neighbour(machine):

@@ -136,6 +136,23 @@ def test_every_command_keeps_to_the_large_cores_of_an_arm_chip(monkeypatch, tmp_
     assert set(Pool(Limits(), threads=2).cores()) == {2, 3}
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets a process choose its cores")
+def test_a_round_may_move_only_to_another_large_physical_core_with_the_same_last_cache(monkeypatch, tmp_path):
+    # Cores 0 and 1 are the two threads of one physical core, 3 has another cache, and 4 is small.
+    for core, (siblings, cache) in enumerate(
+        [("0-1", "a"), ("0-1", "a"), ("2", "a"), ("3", "b"), ("4", "a")]
+    ):
+        for name, text in (("topology/thread_siblings_list", siblings), (cores.LAST_CACHE, cache)):
+            (file := tmp_path / f"cpu{core}" / name).parent.mkdir(parents=True)
+            file.write_text(text)
+    (large := tmp_path / "cpus").write_text("0-3\n")
+    monkeypatch.setattr(cores, "LARGE_CORES", large)
+    monkeypatch.setattr(cores, "CORES", tmp_path)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2, 3, 4})
+    assert cores.cores_like(1) == (1, 2)
+    assert len(Pool(Limits(), threads=2).choices_of_cores()) == 1
+
+
 def hashes_of_three_rounds(pool, code):
     """Each round has two workloads. The hash of a string shows which Python a worker was forked from."""
     found = []

@@ -119,5 +119,5 @@ def test_a_workload_that_names_the_test_rows_keeps_them_and_its_line():
 
 
 def test_a_split_is_refused_where_nothing_is_predicted():
-    with pytest.raises(InputError, match="data.split"):
+    with pytest.raises(InputError, match=r"data\.split"):
         catalogue.find_one("mnist-batch").changed(data={"split": "train"})

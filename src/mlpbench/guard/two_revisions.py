@@ -25,6 +25,7 @@ from mlpbench.workloads.work import Work
 
 BEFORE, AFTER = "before", "after"
 SECONDS = 30.0  # of rounds for one row, while it is not settled
+PATIENCE = 15.0  # seconds in all. Beside a neighbour, a change of the code gains or loses another amount.
 # A slowdown that hits one process in four stays out of this many rounds only once in a hundred times.
 FEWEST_ROUNDS = 16
 # Every row is timed on the whole work, which would take the slow built-ins hours.
@@ -47,7 +48,7 @@ def compare_revisions(
         copied_out(earlier, overlays, renamed_in=[later, "HEAD"]) as before,
         copied_out(later, overlays, renamed_in=[earlier, "HEAD"]) as after,
         scratch_folder() as folder,
-        Bench(options.limits, options.threads, progress) as bench,
+        Bench(options.limits, options.threads, progress, PATIENCE) as bench,
     ):
         sides = {BEFORE: before, AFTER: after}
         recipes = {

@@ -7,7 +7,7 @@ speed-up beside it is a different number, which no amount of rounds would mend.
 import math
 import statistics
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,7 +18,7 @@ import numpy as np
 from mlpbench.files import cache_folder, fingerprint_of, write_atomically
 from mlpbench.programs.machine import cpu_facts
 from mlpbench.record.result import Stored
-from mlpbench.workers.cores import pinned, separate_cores
+from mlpbench.workers.cores import Cores, pinned, separate_cores
 
 # Alone on a core, the strain stays within 15% of its lowest. A neighbour raises it by half or more.
 BESIDE_A_NEIGHBOUR = 1.3
@@ -76,7 +76,7 @@ def _seconds(loop: Callable[[], object]) -> float:
 
 
 class Lookout:
-    """Holds back slices while a neighbour is there.
+    """Finds a core without a neighbour for each slice, and holds the slice back while there is none.
 
     A core to itself is known only by the best that this machine has ever done, so the cache keeps that.
     """
@@ -85,7 +85,7 @@ class Lookout:
         """One timing waits for at most `patience` seconds in all."""
         self.patience = self.patience_left = patience
         self.best = _remembered() or _first_watch()
-        self.last_seen, self.sightings = -math.inf, list[bool]()
+        self.last_seen, self.sightings = dict[Cores, float](), list[bool]()
         self.begin()
 
     def begin(self) -> None:
@@ -96,14 +96,17 @@ class Lookout:
         self.assumed, self.waited, self.sightings = self.best, 0.0, []
 
     @contextmanager
-    def slice(self, cores: tuple[int, ...]) -> Iterator[None]:
+    def slice(self, choices: Sequence[Cores]) -> Iterator[Cores]:
+        """Gives the first choice that has no neighbour, or else the first of all once the patience is up."""
+        free = self._first_free(choices)
         # This waits without sleeping, because a host gives an idle core to others.
-        is_there = self._sees_one(cores)
-        while perf_counter() - self.last_seen < GONE_AFTER_SECONDS and self.waited < self.patience_left:
+        while free is None and self.waited < self.patience_left:
             began = perf_counter()
-            is_there = self._sees_one(cores)
+            free = self._first_free(choices)
             self.waited += perf_counter() - began
-        yield
+        cores = choices[0] if free is None else free
+        is_there = free is None and self._sees_one(cores)
+        yield cores
         self.sightings += [is_there, self._sees_one(cores)]
 
     def end(self) -> Watch:
@@ -117,11 +120,18 @@ class Lookout:
             cache_folder().mkdir(parents=True, exist_ok=True)
             write_atomically(_file(), best.model_dump_json().encode())
 
-    def _sees_one(self, cores: tuple[int, ...]) -> bool:
+    def _first_free(self, choices: Sequence[Cores]) -> Cores | None:
+        for cores in choices:
+            self._sees_one(cores)
+            if perf_counter() - self.last_seen.get(cores, -math.inf) > GONE_AFTER_SECONDS:
+                return cores
+        return None
+
+    def _sees_one(self, cores: Cores) -> bool:
         for now in map(probe, cores):
             self.best = self.best.at_best(now)
             if now.strain > BESIDE_A_NEIGHBOUR * self.best.strain:
-                self.last_seen = perf_counter()
+                self.last_seen[cores] = perf_counter()
                 return True
         return False
 

@@ -3,6 +3,7 @@
 A machine's speed changes within milliseconds, so only programs that meet the same moments of it compare.
 """
 
+import os
 import random
 import statistics
 from collections import defaultdict
@@ -17,7 +18,8 @@ from mlpbench.network.spec import Array
 from mlpbench.programs.program import Program
 from mlpbench.timing.neighbours import Lookout
 from mlpbench.timing.stopwatch import Passes, Runner, Stopwatch
-from mlpbench.workers.cores import pinned
+from mlpbench.workers import family
+from mlpbench.workers.cores import Cores, pinned
 from mlpbench.workers.pool import Pool
 from mlpbench.workers.worker import Remote
 from mlpbench.workloads.job import Job
@@ -59,7 +61,8 @@ class Round:
     """Use `with`. A failure ends its own entry alone, and is kept in `failures`."""
 
     def __init__(self, pool: Pool, workload: str, lookout: Lookout) -> None:
-        self.pool, self.cores, self.workload, self.lookout = pool, pool.cores(), workload, lookout
+        self.pool, self.workload, self.lookout = pool, workload, lookout
+        self.cores, *self.spare_cores = pool.choices_of_cores()
         self.stopwatches: dict[str, Remote[Stopwatch]] = {}
         self.failures: dict[str, Failure] = {}
 
@@ -122,13 +125,23 @@ class Round:
 
         while unfinished := [e for e in entries if e.name not in passes and e.name not in self.failures]:
             entry = min(unfinished, key=share_done)
-            with self.lookout.slice(self.cores):
+            with self.lookout.slice([self.cores, *self.spare_cores]) as cores:
+                if cores != self.cores:
+                    self._move_to(cores)
                 began = perf_counter()
                 with self._running(entry.name) as stopwatch:
                     if stopwatch.worker.runs_for(entry.slice_seconds):
                         passes[entry.name] = stopwatch.worker.receive()
                 running[entry.name] += perf_counter() - began
         return passes, running
+
+    def _move_to(self, cores: Cores) -> None:
+        """All move together, away from a neighbour, so that they still share one core."""
+        self.spare_cores = [each for each in (*self.spare_cores, self.cores) if each != cores]
+        self.cores = cores
+        os.sched_setaffinity(0, cores)
+        for stopwatch in self.stopwatches.values():
+            family.move(family.members(stopwatch.worker.process.pid), cores)
 
     @contextmanager
     def _running(self, name: str) -> Iterator[Remote[Stopwatch]]:

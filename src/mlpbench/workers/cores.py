@@ -16,7 +16,10 @@ CONTROL_GROUPS = Path("/sys/fs/cgroup")
 CORES = Path("/sys/devices/system/cpu")
 LARGE_CORES = Path("/sys/devices/cpu_core/cpus")  # of an Intel processor that has small ones too
 KIND = "regs/identification/midr_el1"  # of an ARM core
+LAST_CACHE = "cache/index3/shared_cpu_list"  # the cores that share a core's third level of cache
 POLL_SECONDS = 0.2
+
+Cores = tuple[int, ...]  # by their numbers. Empty where the system lets none be chosen.
 
 
 def usable_cores() -> int:
@@ -34,9 +37,23 @@ def quota(groups: Path) -> float:
     return math.inf
 
 
-def separate_cores() -> tuple[int, ...]:
+def separate_cores() -> Cores:
     """One hardware thread of each physical core, since two on the same core slow each other down."""
     return _one_of_each(_largest(sorted(nearest_cores())))[: usable_cores()]
+
+
+def cores_like(core: int) -> Cores:
+    """That core, and then the other physical cores on which a program would run just as fast.
+
+    They are of its kind, and share its last cache, so they are as near to the program's memory too.
+    """
+
+    def last_cache(number: int) -> str:
+        file = CORES / f"cpu{number}" / LAST_CACHE
+        return file.read_text() if file.exists() else ""
+
+    large = _largest(sorted(nearest_cores()))
+    return _one_of_each([core, *(other for other in large if last_cache(other) == last_cache(core))])
 
 
 def _largest(cores: list[int]) -> list[int]:
@@ -60,7 +77,7 @@ def physical_cores() -> int:
     return len(_one_of_each(nearest_cores())) or os.cpu_count() or 1
 
 
-def _one_of_each(cores: Iterable[int]) -> tuple[int, ...]:
+def _one_of_each(cores: Iterable[int]) -> Cores:
     by_core: dict[str, int] = {}
     for core in cores:
         siblings = CORES / f"cpu{core}/topology/thread_siblings_list"
@@ -69,7 +86,7 @@ def _one_of_each(cores: Iterable[int]) -> tuple[int, ...]:
 
 
 @contextmanager
-def pinned(cores: tuple[int, ...]) -> Iterator[None]:
+def pinned(cores: Cores) -> Iterator[None]:
     """Holds the calling thread to these cores, if there are any."""
     if not cores:
         yield
@@ -83,7 +100,7 @@ def pinned(cores: tuple[int, ...]) -> Iterator[None]:
 
 
 @contextmanager
-def claimed_cores(count: int, while_waiting: Callable[[], None]) -> Iterator[tuple[int, ...]]:
+def claimed_cores(count: int, while_waiting: Callable[[], None]) -> Iterator[Cores]:
     """Waits for cores that nothing else on this machine has claimed. Empty where none can be chosen."""
     cores = separate_cores()
     if len(cores) < count:
@@ -111,7 +128,7 @@ def _locked(folder: Path, locks: ExitStack) -> bool:
     return True
 
 
-def nearest_cores() -> tuple[int, ...]:
+def nearest_cores() -> Cores:
     """All of them, from the one that the scheduler has just chosen for us. Empty if none can be chosen.
 
     The second hardware threads of physical cores come later, and cores of a smaller kind last.

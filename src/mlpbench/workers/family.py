@@ -66,6 +66,13 @@ def sleeps(pids: list[int]) -> dict[int, int]:
     return {thread: int(words[0]) for thread, words in counts.items() if words}
 
 
+def move(pids: list[int], cores: tuple[int, ...]) -> None:
+    """Pins each of their threads to these cores."""
+    for thread, _ in _threads(pids):
+        with suppress(ProcessLookupError):
+            os.sched_setaffinity(thread, cores)
+
+
 def is_running(pids: list[int]) -> bool:
     return any(_state(stat) == b"R" for stat in _of_threads(pids, "stat").values())
 

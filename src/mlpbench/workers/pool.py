@@ -17,12 +17,13 @@ from threadpoolctl import threadpool_limits
 
 from mlpbench.errors import MachineFault
 from mlpbench.failures import Cause, Failure
-from mlpbench.workers.cores import nearest_cores, usable_cores
+from mlpbench.workers.cores import Cores, cores_like, nearest_cores, usable_cores
 from mlpbench.workers.launcher import Launcher, SandboxLauncher
 from mlpbench.workers.sandbox import Sandbox
 from mlpbench.workers.worker import Limits, Worker
 
 MAX_LANES = 4
+MOST_CHOICES = 4  # of a core. Looking at one for a neighbour takes half a millisecond.
 THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
     "OMP_THREAD_LIMIT",
@@ -80,10 +81,17 @@ class Pool:
             self.closed = True
         self.cleanup.close()
 
-    def cores(self) -> tuple[int, ...]:
+    def cores(self) -> Cores:
         return getattr(self.lane, "cores", None) or nearest_cores()[: self.threads]
 
-    def worker(self, code: Code | None = None, cores: tuple[int, ...] | None = None) -> Worker:
+    def choices_of_cores(self) -> list[Cores]:
+        """Where a round may run. Several threads may have placed themselves, so they get only one choice."""
+        cores = self.cores()
+        if len(cores) != 1 or hasattr(self.lane, "cores"):
+            return [cores]
+        return [(core,) for core in cores_like(cores[0])[:MOST_CHOICES]]
+
+    def worker(self, code: Code | None = None, cores: Cores | None = None) -> Worker:
         """Without `code`, the worker is for mlpbench's own functions."""
         if code and code.sandbox:
             try:
@@ -118,7 +126,7 @@ class Pool:
     def map(self, function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
         """The results in order. Several lanes work at once, on cores of their own, so time nothing here."""
         lanes = min(max(usable_cores() // self.threads, 1), MAX_LANES)
-        free: SimpleQueue[tuple[int, ...]] = SimpleQueue()
+        free: SimpleQueue[Cores] = SimpleQueue()
         cores = nearest_cores()
         for lane in range(lanes):
             free.put(cores[lane * self.threads : (lane + 1) * self.threads])
