@@ -61,9 +61,12 @@ def marked_times(gain: Estimate) -> str:
 
 
 def speed_and_interval(gain: Estimate, margin: float, than: str = "") -> tuple[str, str]:
-    """A speed-up in words, and its interval in brackets. `than` names what it is compared with."""
+    """A speed-up in words, and its interval in brackets. `than` names what it is compared with.
+
+    A projected speed-up gets no interval, because the rounds cannot show how far off the projection is.
+    """
     words = span([gain], margin, than)
-    if not gain.has_interval or judge(gain, margin) == "equal":
+    if isinstance(gain, Projected) or not gain.has_interval or judge(gain, margin) == "equal":
         return words, ""
     if gain.holds(1):
         ends = (times(end).replace(AS_FAST, "1.00×") for end in (gain.low, gain.high))

@@ -50,6 +50,7 @@ def test_only_real_changes_are_shown(factor, options, status, shown):
         ([0.7, 1.5, 1.6, 0.9] * 3, (2, "too_uncertain")),
         ([0.9, 1.1] * 6, (0, "within_the_threshold")),  # it is undecided, but cannot be twice the threshold
         ([1.05, 1.3] * 6, (1, "slower")),  # surely slower, and measured past the threshold
+        ([1.02, 1.2] * 6, (2, "too_uncertain")),  # measured past the threshold, but not surely slower
         ([1] * 6, (2, "too_few_rounds")),
         ([2] * 6, (1, "slower")),
     ],
@@ -97,6 +98,13 @@ def test_each_change_of_status_has_its_answer(was, now, answer):
         with_status(run.rows[-1], status) if status else run.rows.pop()
     assert compared(before, after) == answer
     assert command("compare", "a", "b", "--markdown", "summary.md").status == answer[0]
+
+
+@pytest.mark.parametrize("factor", [1, 2])
+def test_runs_from_two_processors_say_nothing_about_the_code(factor):
+    after = run_of({impl: factor * seconds for impl, seconds in SECONDS.items()})
+    after.environment.cpu = "another processor"
+    assert compared(run_of(), after) == (2, "timed_unalike")
 
 
 def test_code_that_differs_is_gated_on_its_score():

@@ -29,7 +29,7 @@ from mlpbench.workers.pool import Pool
 from mlpbench.workers.worker import Limits
 from mlpbench.workloads import catalogue
 from mlpbench.workloads.workload import read_workload
-from support import command, git, needs, refused, results, shell, starter, succeeds, tiny, write
+from support import command, commit, git, needs, refused, results, shell, starter, succeeds, tiny, write
 
 pytestmark = needs("cc")
 
@@ -305,6 +305,20 @@ def test_reproduce_keeps_a_runs_code_in_a_sandbox_and_accepts_a_faithful_fault(s
 
     starter("first/sources/2/theirs.py")
     assert command("reproduce", "first", "--out", "mended").status == 1
+
+
+@pytest.mark.slow
+def test_reproduce_runs_no_command_from_git_settings_that_came_with_the_run(sandbox, monkeypatch):
+    mark = Path("mark").absolute()
+    succeeds("run", "--impl", starter("theirs.py"), "--workload", tiny(), *QUICKLY)
+    monkeypatch.chdir("first")
+    git("init")
+    commit()
+    git("config", "core.fsmonitor", f"touch {mark}")
+    succeeds("reproduce", ".", "--out", "../again")
+    assert not mark.exists()
+    succeeds("reproduce", ".", "--out", "../trusted", "--no-sandbox")
+    assert mark.exists()
 
 
 def unfinished_run_that_touches(mark):

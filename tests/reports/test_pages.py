@@ -214,6 +214,16 @@ def test_feedback_does_not_name_a_baseline_that_is_another_file(report):
     assert "Against the baseline, it is 2.00× faster" in page and "theirs.c" not in page
 
 
+def test_feedback_warns_of_no_other_files_build(report):
+    run = run_of({"xor": {"c-O3": 3, "theirs.c": 2, "mine.c": 1}})
+    run.plan.baseline = "c-O3"
+    for impl, built in run.builds.items():
+        built.compiler, built.language, built.flags = "gcc", "C", ["-Ofast"] * (impl == "theirs.c")
+    report(run)
+    assert "theirs.c was built with" in Path("run/report.html").read_text()
+    assert "theirs.c" not in Path("run/feedback/mine.c.html").read_text()
+
+
 @needs("cc")
 @pytest.mark.slow
 def test_the_line_to_copy_reproduces_the_run(monkeypatch):

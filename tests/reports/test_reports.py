@@ -182,7 +182,7 @@ def test_durations_take_a_readable_unit():
         (Estimate(0.5, np.nan, np.nan), "2.00× slower (undecided)"),
         (Estimate(0.998, 0.9, 1.1), "about as fast (undecided) [1.11× slower, 1.10× faster]"),
         (Estimate(1.05, 0.999, 1.1), "1.05× faster (undecided) [1.00×, 1.10× faster]"),
-        (units.Projected(3, 2.9, 3.1), "3.00× faster (projected) [2.90, 3.10]"),
+        (units.Projected(3, 2.9, 3.1), "3.00× faster (projected)"),
     ],
 )
 def test_a_speed_is_given_in_words(gain, words):

@@ -41,10 +41,8 @@ def test_the_command_is_named_only_when_versions_differ():
     run.environment.packages = {"numpy": version("numpy"), "mlpbench": "0.0.1"}
     text = written(run)
     assert packages.how_to_match(run, Path()) is None
-    Path(REQUIREMENTS).write_text(re.sub("pandas==.*", "pandas==0.1", text))
-    assert re.search(
-        r"run's: pandas\. .*: pip install -r requirements.txt$", packages.how_to_match(run, Path())
-    )
+    Path(REQUIREMENTS).write_text(re.sub("pandas==.*", "pandas==0.1\n--index-url==elsewhere", text))
+    assert re.search(r"run's: pandas\. .*: pip install pandas==0.1$", packages.how_to_match(run, Path()))
 
 
 def test_a_run_without_the_file_gets_a_command_from_its_record():

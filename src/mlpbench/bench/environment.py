@@ -62,6 +62,7 @@ VECTORS = {"avx512f": "AVX-512", "avx2": "AVX2", "asimd": "NEON", "arm64": "NEON
 
 
 def describe() -> Environment:
+    """All but the commit of the working folder, which only the caller knows whether to trust."""
     importlib.import_module("mlpbench.impls.numpy")  # loads every BLAS that it uses
     packages = {}
     for name in PACKAGES:
@@ -86,7 +87,7 @@ def describe() -> Environment:
         blas_variables={name: os.environ[name] for name in KERNEL_VARIABLES if os.environ.get(name)},
         has_slices=family.SHOWS_THREADS,
         mlpbench_git=checkout(source.parent) if git.ask(source.parent, "ls-files", source.name) else None,
-        working_directory_git=checkout(Path.cwd()),
+        working_directory_git=None,
     )
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from mlpbench.cli import options
-from mlpbench.cli.terminal import complain, complaining_once, progress_bar, say, show_table
+from mlpbench.cli.terminal import complaining_once, progress_bar, say, show_table
 from mlpbench.errors import InputError
 
 commands = typer.Typer()
@@ -61,8 +61,6 @@ def compare(
         comparison = compare_runs(old, new, (before, after), BETWEEN_RUNS if threshold is None else threshold)
         if not as_json:
             summary.show_settings(old, new)
-        if old.environment.cpu != new.environment.cpu:
-            complain("Warning: the processors differ, so these times compare machines as much as code.")
     else:
         limits = Limits(timeout, memory_limit)
         asked = Options(impls=impl or [], workloads=workload or [], threads=threads, limits=limits)

@@ -106,7 +106,8 @@ def grade(
     with exports.opened(submissions, out, single) as export:
         if not no_sandbox and not scheduler and (why := why_no_sandbox()):
             raise InputError(f"{why} To run the code with all of your own rights instead, add --no-sandbox.")
-        private = tuple(path.resolve() for path in (submissions, out, roster_file) if path)
+        baseline = task.parent / loaded.task.baseline if loaded.baseline else None
+        private = tuple(path.resolve() for path in (submissions, out, roster_file, baseline) if path)
         loaded = replace(loaded, is_sandboxed=not no_sandbox, private=private)
         if not is_own:
             say(f"Found {counted(len(export.students), 'student')} in {submissions} ({export.kind}).")

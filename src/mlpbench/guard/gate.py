@@ -36,6 +36,7 @@ class Ground(Enum):
     SCORES_LOWER = auto()
 
     TOO_UNCERTAIN = auto()
+    TIMED_UNALIKE = auto()
     TOO_FEW_ROUNDS = auto()
     PROJECTED = auto()
     NOT_RUN = auto()  # on a side that should have had a time, and through no fault of the code
@@ -63,6 +64,7 @@ class Gate:
     threshold: float
     fewest_rounds: int  # for a pass
     drift: float = 0.0  # by how much the two sides may differ for reasons that their intervals do not cover
+    unalike: str = ""  # what differs between two runs, so that their times say nothing about the code
     may_decline: bool = True  # false if the workloads were asked for by name
 
     def ground(self, pair: Pair) -> Ground:
@@ -88,6 +90,8 @@ class Gate:
         return self._on_speed(pair, before, after)
 
     def _on_speed(self, pair: Pair, before: Row, after: Row) -> Ground:
+        if self.unalike:
+            return Ground.TIMED_UNALIKE
         if not (pair.change and (gain := pair.change.speedup).has_interval):
             return Ground.TOO_FEW_ROUNDS
         if judge(gain, self.drift) == "slower" and 1 / gain.value > 1 + self.threshold:
@@ -97,7 +101,8 @@ class Gate:
                 return Ground.PROJECTED
             if min(len(before.rounds), len(after.rounds)) < self.fewest_rounds:
                 return Ground.TOO_FEW_ROUNDS
-        return Ground.TOO_UNCERTAIN if 1 / gain.low > 1 + 2 * self.threshold else Ground.WITHIN_THE_THRESHOLD
+        is_within = 1 / gain.value <= 1 + self.threshold and 1 / gain.low <= 1 + 2 * self.threshold
+        return Ground.WITHIN_THE_THRESHOLD if is_within else Ground.TOO_UNCERTAIN
 
     def is_settled(self, gain: Estimate, rounds: int) -> bool:
         """Whether more rounds are needless, since the whole interval lies on one side of the threshold."""

@@ -9,7 +9,9 @@ from mlpbench.record.schema import Row
 
 
 def compare_runs(before: Analysis, after: Analysis, names: tuple[str, str], threshold: float) -> Comparison:
-    gate = Gate(threshold, TRUSTED_ROUNDS, drift=min(threshold, differences.DRIFT))
+    gate = Gate(
+        threshold, TRUSTED_ROUNDS, drift=min(threshold, differences.DRIFT), unalike=_unalike(before, after)
+    )
     changes = {(each.workload, each.impl): each for each in differences.times(before, after, gate.drift)}
     old, new = ({(row.workload, row.impl): row for row in run.rows} for run in (before, after))
 
@@ -23,6 +25,12 @@ def compare_runs(before: Analysis, after: Analysis, names: tuple[str, str], thre
         Pair(*key, old.get(key), new.get(key), changes.get(key), is_same_code(key[1])) for key in old | new
     ]
     return Comparison(*names, gate, [pair if pair.after else _left_out(pair) for pair in pairs])
+
+
+def _unalike(before: Analysis, after: Analysis) -> str:
+    if before.environment.cpu != after.environment.cpu:
+        return "processors"
+    return "methods of timing" if before.plan.method != after.plan.method else ""
 
 
 def _left_out(pair: Pair) -> Pair:

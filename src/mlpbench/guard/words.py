@@ -21,6 +21,7 @@ VERDICTS = {
     Ground.NOW_DIFFERS: "no longer checked",
     Ground.SCORES_LOWER: "scores lower",
     Ground.TOO_UNCERTAIN: "could not tell",
+    Ground.TIMED_UNALIKE: "could not tell",
     Ground.TOO_FEW_ROUNDS: "could not tell",
     Ground.PROJECTED: "could not tell",
 }
@@ -64,6 +65,8 @@ def sentence(comparison: Comparison, pair: Pair) -> str:
                 f"{row} is between {_by_how_much(gain.high)} and {_by_how_much(gain.low)}, "
                 f"and the limit is {limit} slower."
             )
+        case Ground.TIMED_UNALIKE, _:
+            return f"the two runs had different {gate.unalike}. Measure the earlier code again."
         case Ground.TOO_FEW_ROUNDS, _:
             needed = MIN_ROUNDS if pair.is_same_code else gate.fewest_rounds
             return (

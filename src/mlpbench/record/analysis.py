@@ -59,7 +59,9 @@ class Analysis(Run):
         return self.standings[workload].rows
 
     def without(self, impls: set[str]) -> Self:
-        return self.of(self.model_copy(update={"rows": [row for row in self.rows if row.impl not in impls]}))
+        rows = [row for row in self.rows if row.impl not in impls]
+        builds = {impl: built for impl, built in self.builds.items() if impl not in impls}
+        return self.of(self.model_copy(update={"rows": rows, "builds": builds}))
 
 
 def unlike(before: Run, after: Run, workload: str) -> str | None:

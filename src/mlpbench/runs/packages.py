@@ -19,7 +19,7 @@ from mlpbench.outputs import REQUIREMENTS
 from mlpbench.record.schema import Plan, Run
 
 IMPORT = re.compile(r"(?m)^\s*(?:from|import)\s+(\w+)")
-PIN = re.compile(r"(?m)^([\w.-]+)==([\w.!]+)")
+PIN = re.compile(r"(?m)^(\w[\w.-]*)==([\w.!]+)")
 
 
 def write_requirements(plan: Plan, folder: Path) -> None:
@@ -75,9 +75,8 @@ def how_to_match(run: Run, folder: Path) -> str | None:
     differing = {name: version for name, version in pins.items() if _installed(name) != version}
     if not differing:
         return None
-    wanted = (
-        ["-r", str(file)] if file.is_file() else [f"{name}=={version}" for name, version in differing.items()]
-    )
+    # Never `-r` with the file itself, since a stranger's may name any address to install from.
+    wanted = [f"{name}=={version}" for name, version in differing.items()]
     return (
         f"Packages that differ from the original run's: {', '.join(differing)}. "
         f"For its versions, on {run.environment.python}: pip install {shlex.join(wanted)}"

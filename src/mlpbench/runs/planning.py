@@ -128,13 +128,17 @@ def _begin(plan: Plan, facts: dict[str, DataFacts], folder: Path, commit: str | 
     setting = environment.describe()
     if commit:
         setting.working_directory_git = Checkout(commit=commit, dirty=False)
+    elif (
+        not plan.sandboxed
+    ):  # the folder may be a stranger's too, and git runs commands that its settings name
+        setting.working_directory_git = environment.checkout(Path.cwd())
     run = Run(
         started=now(),
         load_before=os.getloadavg()[0],
         plan=plan,
         environment=setting,
         data=facts,
-        origins=origins.of(plan, folder),
+        origins={} if plan.sandboxed else origins.of(plan, folder),
     )
     store.save(run, folder)
     packages.write_requirements(plan, folder)

@@ -134,10 +134,24 @@ def test_an_extension_that_is_still_running_is_no_zero(ending, mark):
     assert cells(uploaded(sheet, ON_MOODLE)[0], "Grade")[2] == mark
 
 
-def test_a_mark_that_is_replaced_is_mentioned():
+def test_a_broken_draft_is_no_zero_while_the_extension_runs():
+    sheet = MOODLE.replace("b@example.org,Submitted for grading", "b@example.org,Draft - Extension granted")
+    rows, warnings = uploaded(sheet, ON_MOODLE, (7.5, 0))
+    assert cells(rows, "Grade")[:2] == ["7.5", None] and "Stüdent O'B" in warnings
+
+
+def test_a_mark_that_the_teacher_typed_is_never_replaced():
     rows, warnings = uploaded(CANVAS.replace(",11,", ",11.0,"), ON_CANVAS, column="Quiz")
-    assert cells(rows, "Quiz (7)") == ["7.5", "4", "0", "0"]
-    assert "A, Student (4.50)" in warnings
+    assert cells(rows, "Quiz (7)") == [None, "4", "0", "0"]
+    assert "A, Student (4.50 in the sheet, 7.5 here)" in warnings
+
+
+@pytest.mark.parametrize(("in_the_sheet", "mark"), [("7.50", "9"), ("8", None)])
+def test_only_a_mark_from_an_earlier_upload_is_replaced(in_the_sheet, mark):
+    uploaded(CANVAS, ON_CANVAS)
+    Path("new-upload").rename("upload.csv")
+    sheet = CANVAS.replace("4.50,,", f"4.50,{in_the_sheet},")
+    assert cells(uploaded(sheet, ON_CANVAS, (9, 4))[0])[0] == mark
 
 
 def test_an_excuse_stays_even_for_a_student_who_handed_something_in():

@@ -19,9 +19,9 @@ class Roster:
         """`uploads` are the files that earlier gradings wrote. Any of them may have been uploaded."""
         self.sheet = sheet
         self.uploaded: dict[str, list[SheetRow]] = defaultdict(list)  # by id
-        for upload in uploads if sheet.form.system == "Moodle" else ():
-            with suppress(InputError):  # it is for another course system
-                for row in Sheet(upload, None, "").rows:
+        for upload in uploads:
+            with suppress(InputError):  # it is for another course system, or another assignment
+                for row in Sheet(upload, sheet.heading, "").rows:
                     self.uploaded[row.id].append(row)
         found = [(student, self._rows_of(student)) for student in export.students]
         claims = Counter(row for _, rows in found for row in rows)
@@ -33,7 +33,7 @@ class Roster:
                 "Is it the sheet of this course and assignment?"
             )
         taken = {row for _, rows in self.matched for row in rows}
-        self.extended = [row for row in sheet.rows if row not in taken and row.has_an_extension]
+        self.extended = [row for row in sheet.rows if row.has_an_extension]
         rest = [row for row in sheet.rows if row not in taken and row not in self.extended]
         # A zero needs the certainty that nothing was handed in.
         self.doubt = "only one submission was graded" if export.is_single else self._doubt()
@@ -54,12 +54,15 @@ class Roster:
         most_points = marks[0].task.most_points
         if (most := self.sheet.most_points) and most != most_points:
             yield f"The column is out of {most:g}, and the task out of {most_points:g}. Nothing is scaled."
-        if replaced := [
-            f"{row.name} ({row.cell})"
-            for row, points in self._points(marks).items()
-            if number_in(row.cell) not in (None, points)
+        if typed := [
+            f"{row.name} ({row.cell} in the sheet, {points:g} here)"
+            for row, points in self._earned(marks).items()
+            if self._has_a_mark_from_elsewhere(row, points)
         ]:
-            yield f"The upload replaces the marks that the sheet has for: {'; '.join(replaced)}."
+            yield (
+                "Left out of the upload, because the sheet has a mark for them that is not from mlpbench: "
+                f"{'; '.join(typed)}. To replace such a mark, empty its cell in the sheet, and grade again."
+            )
         if corrected := [row.name for row in self._corrected(marks)]:
             yield (
                 f"An earlier upload.csv gave other marks to: {'; '.join(corrected)}. So that Moodle does not "
@@ -86,14 +89,24 @@ class Roster:
             yield f"No submission was found for these, but they get no zero, since {why}: {names}."
 
     def _points(self, marks: list[Mark]) -> dict[SheetRow, float]:
-        """A student whom the machine could not grade has none, and neither has one who is excused."""
+        """What is uploaded."""
+        earned = self._earned(marks).items()
+        return {row: points for row, points in earned if not self._has_a_mark_from_elsewhere(row, points)}
+
+    def _has_a_mark_from_elsewhere(self, row: SheetRow, points: float) -> bool:
+        """The teacher may have typed it into the course system, as after an appeal."""
+        ours = (points, *(number_in(earlier.cell) for earlier in self.uploaded[row.id]))
+        return number_in(row.cell) not in (None, *ours)
+
+    def _earned(self, marks: list[Mark]) -> dict[SheetRow, float]:
+        """Without those whom the machine could not grade, who are excused, or who still have time."""
         rows_of = {id(student): rows for student, rows in self.matched}
         marked = [(rows_of.get(id(mark.student), []), mark.points) for mark in marks]
         return {
             row: points
             for rows, points in marked
             for row in rows
-            if points is not None and not row.is_excused
+            if points is not None and not (row.is_excused or row.has_an_extension)
         }
 
     def _corrected(self, marks: list[Mark]) -> list[SheetRow]:
