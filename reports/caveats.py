@@ -44,15 +44,16 @@ def how_sure(run: Analysis) -> str:
     counts = [len(row.rounds) for row in rows]
     rounds = f"After {between(f'{min(counts):,}', f'{max(counts):,}')} rounds of timing"
     typical, widest = as_width(statistics.median(widths)), as_width(max(widths))
-    sizes = f"a typical 95% interval is {typical} wide, and the widest {widest}"
+    sizes = f"the width of a typical 95% interval is {typical} of its figure, and the widest is {widest}"
     if len(widths) == 1:
-        sizes = f"the 95% interval is {widest} wide"
+        sizes = f"the width of the 95% interval is {widest} of its figure"
     if (aim := run.plan.precision) is None:
         return f"{rounds}, {sizes}."
     if max(widths) <= aim:
         return f"{rounds}, {sizes}. That is within the aim of {aim * 100:g}%."
     ran_out = any(row.stopped_by == "time" for row in rows)
-    return f"{rounds}, {sizes}. The aim was {aim * 100:g}%{', but the time was up' if ran_out else ''}."
+    why = ", but the time for measuring ran out" if ran_out else ""
+    return f"{rounds}, {sizes}. The aim was {aim * 100:g}% at most{why}."
 
 
 def as_width(width: float) -> str:
@@ -93,10 +94,10 @@ def _too_wide_to_tell(run: Analysis) -> Iterator[str]:
             and gain.width > (plan.precision or WIDE_INTERVAL)
             and judge(gain, plan.margin) == "undecided"
         ):
-            undecided.append(f"{impl} on {spoken(table.rows[impl].workload)}")
+            undecided.append(f"{impl} (on {spoken(table.rows[impl].workload)})")
     if undecided:
         yield (
-            f"The timing varied too much to tell whether {plan.baseline} is faster or slower than "
+            f"The timing varied too much to tell whether these are faster or slower than {plan.baseline}: "
             f"{some_of(undecided)}. To measure for longer, ask for more --rounds."
         )
 
@@ -117,8 +118,8 @@ def _above_the_peak(run: Analysis) -> Iterator[str]:
 
 def busy_sentence(waited: float) -> str:
     return (
-        f"The machine was busy: other programs held the core for {waited:.0%} of the time. "
-        "The measured times do not include that wait. But such programs also take cache and memory, "
+        f"The machine was busy: other programs interrupted the timed code for {waited:.0%} of the time. "
+        "Those pauses are not counted. But such programs also take cache and memory, "
         "so a close result may come out otherwise on a quiet machine."
     )
 

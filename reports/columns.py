@@ -193,14 +193,14 @@ def feedback_table(
         row, ranked = results[workload][impl], sum(other.timed for other in results[workload].values())
         cells = {
             "Time per sample": time(row),
-            "Rank": Cell(f"{row.rank} of {ranked:,}", "shared" if row.shares_rank else ""),
+            "Rank": Cell(f"{row.rank} of {ranked:,}", "(with others)" if row.shares_rank else ""),
         }
         for rival in rivals:
             if gain := findings.speedup(run, workload, impl, rival.name):
                 cells[f"Against {rival.name}"] = speed(gain, run.plan.margin)
         return cells
 
-    return _pivot("Workload", {workload: column(workload) for workload in workloads}, "no time")
+    return _pivot("Workload", {workload: column(workload) for workload in workloads}, "not timed")
 
 
 def side_by_side_table(named_runs: dict[str, tuple[Analysis, Results, Any]], workload: str) -> pd.DataFrame:
@@ -220,7 +220,7 @@ def epochs_table(run: Analysis, results: Results, impls: list[str]) -> pd.DataFr
         timed = [row for row in results.get(workload.name, {}).values() if row.timed and row.impl in impls]
         if timed and workload.training and workload.data.source in ("mnist", "mnist-sample"):
             columns[workload.name] = {row.impl: time(row, THOUSAND_EPOCHS, 2) for row in timed}
-    return _pivot("Implementation", columns, "no time")
+    return _pivot("Implementation", columns, "not timed")
 
 
 def arithmetic_table(results: Results, workloads: list[str]) -> pd.DataFrame:
@@ -231,7 +231,7 @@ def arithmetic_table(results: Results, workloads: list[str]) -> pd.DataFrame:
     columns = {
         name: {impl: rate(row) for impl, row in results[name].items() if row.timed} for name in workloads
     }
-    return _pivot("Implementation", columns, "no time")
+    return _pivot("Implementation", columns, "not timed")
 
 
 def race_table(run: Analysis, workload: str, rows: dict[str, Any]) -> pd.DataFrame:

@@ -198,7 +198,8 @@ def _speed_bar(axes: Any, run: Analysis, row: Any, place: int) -> None:
         return write_why_untimed(axes, row, 0, place, fontsize=8)
     is_projected, words = isinstance(gain, Projected), str(judge(gain, run.plan.margin))
     axes.barh(place, math.log10(gain.value), **bar_style(run, row.impl, is_projected))
-    axes.plot(np.log10([gain.low, gain.high]), [place, place], color="black", linewidth=1)
+    if not is_projected:
+        axes.plot(np.log10([gain.low, gain.high]), [place, place], color="black", linewidth=1)
     colour = FAINT
     if words in ("faster", "slower"):
         words, colour = units.times(gain.value), "black"
@@ -223,7 +224,8 @@ def times(run: Analysis, workload: str, rows: dict[str, Any]) -> tuple[Figure, s
             # A time allows for the machine's speed in the rounds that it was in, and so must its ticks.
             rounds *= row.seconds_per_sample / statistics.geometric_mean(rounds)
         axes.plot(rounds, [place + 0.32] * len(rounds), "|", color=marks["color"], alpha=0.5, markersize=4)
-        axes.plot([row.seconds_low, row.seconds_high], [place, place], color=marks["color"], linewidth=2)
+        if not row.projected:
+            axes.plot([row.seconds_low, row.seconds_high], [place, place], color=marks["color"], linewidth=2)
         axes.plot(row.seconds_per_sample, place, fillstyle="none" if row.projected else "full", **marks)
         ends = [row.seconds_per_sample, *np.nan_to_num([row.seconds_low, row.seconds_high], nan=rounds[0])]
         write(axes, str(columns.time(row)), max(*ends, *rounds), place, 8)

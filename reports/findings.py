@@ -3,7 +3,7 @@
 The sentences here are those that the terminal or a picture needs too. The others are in the templates.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection
 
 from mlpbench.failures import FAULTS, TIMED
@@ -129,13 +129,17 @@ def where(run: Analysis, workloads: Collection[str]) -> str:
 
 
 def tally(run: Analysis, gains: dict[str, Estimate]) -> str:
-    """Such as "faster on both workloads", or "faster on 2 and slower on 1 of 3 workloads"."""
+    """Such as "faster on both workloads", or "faster on xor and slower on 2 workloads"."""
     words = {"equal": f"equal within {run.plan.margin:.0%}"}
-    verdicts = Counter(words.get(found := judge(gain, run.plan.margin), found) for gain in gains.values())
-    if len(verdicts) == 1:
-        return f"{next(iter(verdicts))} on {where(run, gains)}"
-    counts = [f"{verdict} on {count}" for verdict, count in sorted(verdicts.items())]
-    return f"{listed(counts)} of {len(gains)} workloads"
+    workloads = defaultdict(list)
+    for name, gain in gains.items():
+        workloads[words.get(found := judge(gain, run.plan.margin), found)].append(name)
+    if len(workloads) == 1:
+        return f"{next(iter(workloads))} on {where(run, gains)}"
+    return listed(
+        f"{verdict} on {spoken(names[0]) if len(names) == 1 else counted(len(names), 'workload')}"
+        for verdict, names in sorted(workloads.items())
+    )
 
 
 def answer(run: Analysis) -> str:
@@ -251,8 +255,8 @@ def on_one(run: Analysis, impl: str, baseline_title: str = "") -> str:
 def extent_of_the_work(run: Analysis) -> str:
     """Which images were used, and for how long the gates were trained if that is less than in full."""
     gates = any(map(catalogue.is_shortened_gate, run.plan.workloads))
-    epochs = f"Logic gates: {catalogue.SAMPLE_GATE_EPOCHS:,} epochs each." if gates else ""
-    return f"{_images(run)} {epochs}".strip()
+    epochs = f"Each logic gate trains for {catalogue.SAMPLE_GATE_EPOCHS:,} epochs, or passes over its data."
+    return f"{_images(run)} {epochs if gates else ''}".strip()
 
 
 def _images(run: Analysis) -> str:
@@ -273,12 +277,15 @@ def what_was_checked(run: Analysis) -> str:
     if not (in_part or unchecked):
         return "Every result was checked."
     said = []
-    if any(row.is_wholly_checked for row in rows):
-        said.append("Results were checked on the whole work, with these exceptions.")
     if in_part:
-        said.append(f"Checked on only the first part of some work: {units.some_of(in_part)}.")
+        said.append(
+            f"The results of {units.some_of(in_part)} were checked on only the first part of some work."
+        )
     if unchecked:
-        said.append(f"Not checked, because the arithmetic differs on purpose: {units.some_of(unchecked)}.")
+        who = units.some_of(unchecked)
+        said.append(f"The results of {who} were not checked, because the arithmetic differs on purpose.")
+    if any(row.is_wholly_checked for row in rows):
+        said.append("The other results were checked on the whole work.")
     return " ".join(said)
 
 

@@ -203,6 +203,7 @@ def _bar(axes: Any, run: Analysis, line: Bar, shortest: float, height: float, ha
         edge = axes.get_yaxis_transform()
         figures.write(axes, note, 0, height + 0.4, 3, xycoords=edge, fontsize=7.5, color=figures.FAINT)
     axes.barh(height, value, **look)
-    axes.plot([low, high], [height, height], "|-", color="black", linewidth=1, markersize=5)
+    if not row.projected:
+        axes.plot([low, high], [height, height], "|-", color="black", linewidth=1, markersize=5)
     figures.write(axes, str(columns.time(row)), end := float(np.fmax(value, high)), height, 5)
     return end

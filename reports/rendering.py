@@ -14,7 +14,9 @@ from mlpbench.timing.rounds import SLICE_SECONDS
 FEWEST_IN_CONTENTS = 3
 LISTED_HEADING = re.compile(r'<(h2|h3 class="listed")>([^<]*)')
 NOT_PROSE = re.compile(r"(<head>.*?</head>|<pre.*?</pre>|<code>.*?</code>|<[^>]*>)", re.DOTALL)
-CODE = re.compile(r"`((?:mlpbench|asv|nox|git|brew) [^`]+|\w+)`|(?<![^\s(\[])--?[A-Za-z][\w=+-]*(?:\.\w+)*")
+QUOTED = r"`((?:mlpbench|asv|nox|git|brew) [^`]+|[\w()]+)`"
+FLAG = r"(?<![^\s(\[])--?[A-Za-z](?:[\w=+-]|&#39;)*(?:\.\w+)*"  # with any quotes, as in --cflags='-O3 -g'
+CODE = re.compile(f"{QUOTED}|{FLAG}")
 
 
 def render(template: str, **values: object) -> str:

@@ -14,8 +14,8 @@ MOST_NAMED, MOST_IN_A_HEADLINE = 3, 5
 AS_FAST = "about as fast"
 PROJECTED = "(projected)"
 NEIGHBOUR = (
-    "Another program shared the physical core during the timing, and did not leave while mlpbench waited. "
-    "That slows programs unequally, so a quiet machine may give other speed-ups."
+    "Another program ran on the other hardware thread of the same core, and mlpbench found no free core. "
+    "Sharing a core slows programs unequally, so a quiet machine may give other speed-ups."
 )
 
 

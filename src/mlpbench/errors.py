@@ -68,7 +68,7 @@ def unknown(kind: str, given: object, known: Collection[str], lists_them: bool =
     longer = [name for name in by_lower_case if name.startswith(typed)]
     nearest = difflib.get_close_matches(typed, longer or by_lower_case, n=1, cutoff=0.5)
     guess = f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
-    choices = f" Choose from: {', '.join(known)}." if lists_them else ""
+    choices = f" Choose from: {', '.join(map(repr, known))}." if lists_them else ""
     return InputError(f"unknown {kind} {given!r}.{guess}{choices}")
 
 

@@ -85,8 +85,8 @@ def refuse_foreign(folder: Path, names: Sequence[str]) -> None:
 def refuse_used(out: Path | None) -> None:
     if out and store.holds_run(out):
         raise InputError(
-            f"{out} already holds a run, and runs are never overwritten. Choose another --out, "
-            "or use --resume."
+            f"the folder {out} already holds a run, which is never overwritten. Choose another --out, "
+            "or use --resume to finish an interrupted run."
         )
     if out:
         refuse_foreign(out, REPORT)

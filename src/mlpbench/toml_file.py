@@ -67,7 +67,10 @@ def validated(section: type[S], given: dict[str, Any], origin: str) -> S:
 
 def first_problem(error: ValidationError) -> str:
     problem = error.errors()[0]
-    key = ".".join(map(str, problem["loc"]))
+    steps = problem["loc"]
+    key = ".".join(map(str, steps))
+    if any(isinstance(step, int) for step in steps):  # a place in a list
+        key = ", ".join(f"entry {step + 1}" if isinstance(step, int) else step for step in steps)
     if problem["type"] == "missing":
         return f"{key} is missing"
     if problem["type"] == "value_error":

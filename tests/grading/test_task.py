@@ -58,7 +58,7 @@ def test_spelling_and_order_do_not_matter():
         ("points = 10", "points = true", "points: should be a number, not true"),
         ("patience = 0", "patience = true", "patience: should be a number"),
         ("patience = 0", "timeout = true", "timeout: should be a number"),
-        ("points = 10", "", "levels.2.points is missing"),
+        ("points = 10", "", "levels, entry 3, points is missing"),
         ("speedup = 100", "speedup = -1", "greater than 0"),
         ('"tiny.toml"', '"mnist-bach"', "Did you mean 'mnist-batch'"),
         ('"c-O3"', '"teacher.c"', "no such file"),

@@ -96,7 +96,7 @@ def test_the_limits_hold_outside_a_check_too():
 @pytest.mark.parametrize(
     ("text", "said"),
     [
-        ('[accepts]\ninputs = "pixels"', "Choose from: bytes"),
+        ('[accepts]\ninputs = "pixels"', "Choose from: 'bytes'"),
         ("[accepts]\nrate = 0.1", "unknown key 'rate'"),
         ("[accepts]\nbatch_size = 0", "accepts.batch_size"),
         ("differs = true", "differs: should be text in quotes"),

@@ -62,7 +62,7 @@ def test_initialisers_take_their_settings():
     [
         (((3,), ()), "at least one layer"),
         (((3, 0), ("relu",)), "at least 1"),
-        (((3, 2), ("relu", "relu")), "must list 1"),
+        (((3, 2), ("relu", "relu")), "one layer after the inputs"),
         (((3, 2), ("sigmod",)), "Did you mean 'sigmoid'"),
         (((3, 2, 2), ("softmax", "softmax")), "last layer only"),
         (((3, 2), ("tanh",), "cross_entropy"), "needs softmax or sigmoid"),

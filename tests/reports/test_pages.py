@@ -86,8 +86,8 @@ def test_the_headline_is_not_won_on_workloads_that_few_ran():
     ("times", "precision", "tone", "words"),
     [
         ([1] * 8, 0.02, "good", "within the aim of 2%"),
-        ([0.95, 1.05] * 4, 0.02, "good", "interval is 8.9% wide. The aim was 2%"),
-        ([1.8, 2.2] * 4, 0.02, "doubtful", "whether numpy is faster or slower than c-O3 on xor"),
+        ([0.95, 1.05] * 4, 0.02, "good", "interval is 8.9% of its figure. The aim was 2%"),
+        ([1.8, 2.2] * 4, 0.02, "doubtful", "faster or slower than numpy: c-O3 (on xor)"),
         ([1] * 3, None, "doubtful", "too few rounds to give any time an interval"),
     ],
 )

@@ -46,7 +46,7 @@ def test_the_fastest_row_gets_no_rank_and_no_headline_if_it_differs(run):
     page = Path("run/report.html").read_text()
     apart = page.partition("Not the same arithmetic</h2>")[2].partition("<h2")[0]
     assert all(text in apart for text in ("table.c", "75.00%", "a table")) and "exact.c" not in apart
-    assert "75.0%" in Path("run/table.md").read_text() and "Why some have no time" not in page
+    assert "75.0%" in Path("run/table.md").read_text() and "Why some were not timed" not in page
     assert all(
         text in page for text in ("Tiny &lt;net&gt;", 'href="https://example.org/net"', "Licence: MIT")
     )

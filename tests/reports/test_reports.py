@@ -24,7 +24,7 @@ def test_the_usual_questions_are_answered_whichever_way_they_fall(report):
     run = same_code(invented_run({"xor": SECONDS | {"numpy": 1e-3}, "mnist-online": SECONDS}))
     answers = dict(re.findall(r"### (.*\?)\n\n- (.*)", report(run)))
     assert re.match(
-        r"Against numpy, c-O3 is faster on 1 and slower on 1 .* "
+        r"Against numpy, c-O3 is faster on xor and slower on mnist-online.* "
         r"(1.99|2.0.)× slower on mnist-online to 5.0.× faster",
         answers["How much faster is C than NumPy?"],
     )

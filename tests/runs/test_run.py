@@ -214,7 +214,7 @@ def test_measuring_stops_at_the_precision_or_the_time_and_says_which(precision, 
     options = "--profile", profile, "--workload", tiny(), "--out", "run"
     text = succeeds("run", "--impl", "c-O3", "--baseline", "python", "--precision", precision, *options)
     assert results("run").loc["c-O3", "stopped_by"] == stopped_by
-    assert ("but the time was up" in text) == (stopped_by == "time")
+    assert ("but the time for measuring ran out" in text) == (stopped_by == "time")
 
 
 @pytest.mark.skipif(usable_cores() < 2, reason="needs two cores")

@@ -215,7 +215,7 @@ def _show_class(marks: list["Mark"], out: Path) -> None:
     if recalled := sum(bool(mark.files) and not mark.is_new for mark in marks):
         say(f"Graded before, and not measured again: {recalled:,}.")
     if flagged := sum(bool(mark.identical_to) for mark in marks):
-        say(f"Identical to another submission: {flagged:,}. See the column identical_to.")
+        say(f"Identical to another submission: {flagged:,}. See identical_to in marks.csv.")
     if outcomes["unavailable"]:
         say("Students whose status is unavailable have no mark yet. Fix the cause, and grade again.", "red")
     say(f"Marks: {out / gradebook.MARKS}")

@@ -140,7 +140,7 @@ def check(
     else:
         for result in results:
             words = [*arguments.get(result.row.workload, []), *(["--sanitize"] if sanitize else [])]
-            show_result(result, result.contender.check_command(words, seed, threads), sanitize)
+            show_result(result, result.contender.check_command(words, seed, threads, limits), sanitize)
     stop_unless_ok(results, all_were_named=bool(impls))
 
 

@@ -90,6 +90,6 @@ def progress_bar(quiet_when_piped: bool = False) -> Iterator[Callable[[str, int,
             is_logged = not (console.is_terminal or quiet_when_piped)
             if is_logged and done < total and monotonic() - last_logged > LOG_SECONDS:
                 last_logged = monotonic()
-                console.print(f"{doing}: {done / total:.0%}")
+                console.print(f"{doing}: {done / total:.0%} done")
 
         yield update

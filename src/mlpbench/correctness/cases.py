@@ -83,6 +83,11 @@ class Case:
         return f"{self.net}; {', '.join(traits)}"
 
     @property
+    def when_running(self) -> str:
+        """For a message about what happened then."""
+        return f"while it was tested on a network with the layer sizes {self}"
+
+    @property
     def trains_again(self) -> bool:
         """Whether the case trains a second time, after predicting.
 

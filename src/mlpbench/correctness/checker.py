@@ -44,7 +44,7 @@ class Checker:
             observer = worker.create(Observer, program, self.pool.threads, cases, NAN_BYTE)
             while seen := observer.call(Observer.next):
                 if not seen.inputs_intact:
-                    raise Failure(Cause.CHANGED_ITS_INPUTS, during=f"in the case {seen.case}")
+                    raise Failure(Cause.CHANGED_ITS_INPUTS, during=seen.case.when_running)
                 if not program.differs and (fault := self._fault(seen)):
                     break
                 passed += 1

@@ -12,7 +12,7 @@ from mlpbench.network.spec import Array
 from mlpbench.wording import listed
 
 MOST_NUMBERS = 40  # a case with more is described, and not written out
-TESTED = "To confirm that, mlpbench made this mistake on purpose, and got the same wrong numbers."
+TESTED = "mlpbench put this mistake into its own version of the network, and got the same wrong numbers."
 NOT_RETURNED = "The weights that set_params gave it do not come back from get_params."
 UNINITIALISED = "It reads memory that it never wrote: the same case is right when new memory holds zeros."
 RIGHT_ALONE = (
@@ -28,7 +28,7 @@ def finding(found: Narrowed) -> str:
     fault, right = found.fault, _names(found.right_stages)
     sentences = [f"{listed(right)} {'is' if len(right) == 1 else 'are'} right."] if right else []
     if len(right) > 2:
-        sentences = [f"these are right: {'; '.join(right)}."]
+        sentences = [f"it passes these tests: {'; '.join(right)}."]
     # The smallest case may hide a layer's error, so a place is named only if the full size shows it too.
     place = place_of(fault) if place_of(fault) == place_of(found.at_full_size) else ""
     if fault.calls:
@@ -76,7 +76,8 @@ def _described(case: Case) -> str:
     """The words follow "The case"."""
     net, rows = case.net, f"{case.rows:,} row{'s' * (case.rows > 1)}"
     layers = [
-        f"a layer of {size} ({name})" for name, size in zip(net.activations, net.sizes[1:], strict=True)
+        f"a layer of {size} {name} neuron{'s' * (size > 1)}"
+        for name, size in zip(net.activations, net.sizes[1:], strict=True)
     ]
     network = listed([f"{net.sizes[0]} input{'s' * (net.sizes[0] > 1)}", *layers])
     work = f"predicts {rows}"

@@ -62,7 +62,7 @@ def stages_of(case: Case) -> list[Stage]:
     if (size := case.accepts.batch_size or min(case.batch_size, 2)) > 1:
         stages += [
             Stage(f"one step on a batch of {size} rows", size, size),
-            Stage("the second batch", 2 * size, size),
+            Stage("a second full batch", 2 * size, size),
             Stage("a short last batch", size + 1, size),
         ]
     if case.shuffled:

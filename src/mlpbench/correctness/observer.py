@@ -69,7 +69,7 @@ class Observer:
         try:
             if self.reasons:  # it may decline thousands, so it is asked before anything is spent on the case
                 calls_the_implementation(self.factory)(case.net, self.threads)
-            announce(f"in the case {case}")
+            announce(case.when_running)
             observation = self._observe(case, case.job())
             announce("while it was being created for another network")
             return observation

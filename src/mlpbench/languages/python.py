@@ -153,5 +153,7 @@ def _class_in_file(path: Path, source_hash: str, import_roots: tuple[Path, ...])
         sys.dont_write_bytecode = before
     factory: Factory | None = getattr(module, CLASS_NAME, None)
     if factory is None:
-        raise breaks_the_interface(f"defines no class named {CLASS_NAME}")
+        raise breaks_the_interface(
+            f"defines no class named {CLASS_NAME}. `mlpbench new example.py` writes a file that has one"
+        )
     return factory

@@ -112,7 +112,7 @@ def _naming_damage(path: Path) -> Iterator[None]:
                 'with safetensors.torch.save_file(model.state_dict(), "model.safetensors") instead.'
             ) from error
         raise InputError(
-            f"{path} is damaged, or is not an mlpbench model ({error}). `mlpbench train` makes one."
+            f"{path} is damaged, or is not an mlpbench model ({error}). `mlpbench train` makes a model."
         ) from error
 
 

@@ -36,9 +36,10 @@ class Network:
         if not _is_list(self.sizes) or len(self.sizes) < 2:
             raise InputError(f"sizes must list the inputs and at least one layer, not {self.sizes!r}")
         if not _is_list(self.activations) or len(self.activations) != len(self.sizes) - 1:
+            layers = "one layer" if len(self.sizes) == 2 else f"{len(self.sizes) - 1} layers"
             raise InputError(
-                f"activations must list {len(self.sizes) - 1}, one for each layer of sizes, "
-                f"not {self.activations!r}"
+                f"each layer needs one activation. `sizes` has {layers} after the inputs, "
+                f"but `activations` is {self.activations!r}"
             )
         if self.bias not in (True, False):
             raise InputError(f"bias must be true or false, not {self.bias!r}")

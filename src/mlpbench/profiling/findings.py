@@ -79,7 +79,7 @@ def _subject(profile: TimeProfile, shares: dict[Place, float]) -> str:
     if others:
         text += f" ({', '.join(f'{place} takes {profile.lines.get(place, 0):.0%}' for place in others)})"
     is_most = sum(shares[place] - profile.lines.get(place, 0) / 2 for place in places) > 0
-    return f"{text}. {'Most' if is_most else 'A part'} of that goes to"
+    return f"{text}. {'Most' if is_most else 'A part'} of that time is spent on"
 
 
 def _hottest_line(profile: TimeProfile, found: list[Finding]) -> Iterator[Finding]:
@@ -142,7 +142,7 @@ def _strided(profile: TimeProfile) -> Iterator[Finding]:
     loops, share, subject = _chosen(profile, lambda loop: loop.stride and loop.bits is not None)
     if loops:
         text = (
-            f"{subject} single values that lie far apart: "
+            f"{subject} loading single values that lie far apart in memory: "
             f"each iteration of the loop jumps ahead by {loops[0].stride:,} bytes. "
             "Each value then needs a cache line of its own, and no vector can hold its neighbours. "
             "Swap the loops, so that the innermost one walks along a row."
@@ -156,9 +156,8 @@ def _zeros(profile: TimeProfile) -> Iterator[Finding]:
     has_many_zeros = operations_per_sample(profile.workload, 1) > 1.5 * profile.useful_operations
     if loops and has_many_zeros and slowdown is not None and slowdown <= SKIPS_ZEROS:
         text = (
-            f"{subject} multiplications. {1 - profile.density:.0%} of the inputs are zero, "
-            "and your code does "
-            f"not skip them: on inputs with no zeros it takes {slowdown:.2f}× as long. "
+            f"{subject} multiplications. {1 - profile.density:.0%} of the inputs are zero, and your code "
+            "does not skip them: it is hardly any faster than on inputs that have no zeros. "
         )
         if sum(loop.share for loop in loops if loop.is_dot_product) > share / 4:
             text += (
@@ -205,7 +204,7 @@ def _left_over(profile: TimeProfile) -> Iterator[Finding]:
     loops, share, subject = _chosen(profile, lambda loop: _is_left_over(loop, profile))
     if loops:
         text = (
-            f"{subject} starting a loop of vectors, and to the single values that are left over after it. "
+            f"{subject} starting a loop of vectors, and on the single values that are left over after it. "
             "Pad each row to a whole number of vectors, or make the longest loop the innermost."
         )
         yield Finding("left-over", loops[0].place, share, text)
@@ -237,7 +236,10 @@ def _narrow(profile: TimeProfile) -> Iterator[Finding]:
     )
     if not loops:
         return
-    text = f"{subject} vectors of {loops[0].bits} bits. This processor has vectors of {profile.widest_bits}."
+    text = (
+        f"{subject} {loops[0].bits}-bit vector instructions, "
+        f"although this processor has {profile.widest_bits}-bit ones."
+    )
     if not loops[0].count(FUSED):
         text += " The loop also multiplies and adds in two instructions, where one could do both."
     if not (trial := profile.trials.get("narrow-vectors")):
@@ -252,18 +254,20 @@ def _stored_sums(profile: TimeProfile) -> Iterator[Finding]:
         profile, lambda loop: loop.bits and 0 < loop.count(MULTIPLY) <= 1.2 * loop.count(VECTOR_STORE)
     )
     if loops:
-        text = (
-            f"{subject} waiting for memory, since the loop stores its sums after every multiplication. "
-            "Keep four or more vectors of sums in local variables, which stay in registers, while many terms "
-            "are added to them. Then store them once. Give those variables a vector type, in C with "
-            f"__attribute__((vector_size({profile.widest_bits // 8}))). A plain local array can be slower "
-            "than what you have now."
-        )
+        text = f"{subject} waiting for memory, because the loop stores its sums after every multiplication. "
         if (profile.slowdown_without_zeros or 0) > SKIPS_ZEROS:
             text += (
-                " Your code skips zeros, so first make a list of the inputs that are not zero, and loop over "
-                "that list. If you test each input again for every group of sums, the code gets slower."
+                "First make a list of the inputs that are not zero, so that each input is tested only once. "
+                "Then keep a block of sums in local variables while you loop over that list, "
             )
+        else:
+            text += "Keep a block of sums in local variables while you loop over the inputs, "
+        text += (
+            "and store them once at the end. Use four or more variables of a vector (SIMD) type, each of "
+            "which holds several sums in one register. In C, you declare that type with "
+            f"`__attribute__((vector_size({profile.widest_bits // 8})))`. "
+            "A plain local array can be slower than what you have now."
+        )
         yield Finding("sums-in-memory", loops[0].place, share, text)
 
 

@@ -8,6 +8,7 @@ from pydantic import ConfigDict, PositiveFloat, computed_field, model_validator
 from mlpbench import wording
 from mlpbench.failures import FAULTS, TIMED, Failure
 from mlpbench.record.result import KeepsOldFields, Result, Stored
+from mlpbench.workers.worker import Limits
 from mlpbench.workloads.workload import StoredWorkload, Workload
 
 VERSION = 4
@@ -35,10 +36,14 @@ class Contender(Stored):
     overlaid: list[str] = []  # the files of the copy that were taken from the working tree on purpose
     check_arguments: list[str] = []  # that name it to `mlpbench check`
 
-    def check_command(self, options: list[str], seed: int, threads: int) -> str:
+    def check_command(self, options: list[str], seed: int, threads: int, limits: Limits) -> str:
         words = [*(self.check_arguments or [self.name]), *options, "--seed", str(seed)]
         if threads > 1:
             words += ["--threads", str(threads)]
+        if limits.seconds != Limits.seconds:
+            words += ["--timeout", f"{limits.seconds:g}"]
+        if limits.megabytes != Limits.megabytes:
+            words += ["--memory-limit", str(limits.megabytes)]
         return f"mlpbench check {shlex.join(words)}"
 
 
@@ -73,6 +78,10 @@ class Plan(KeepsOldFields):
     sandboxed: bool = False  # all code runs in a sandbox, except what is installed
     # When reproducing: the earlier run's (samples, checked samples), by workload and implementation.
     lengths: dict[str, dict[str, tuple[int, int]]] = {}
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(self.timeout_seconds, self.memory_megabytes)
 
     @property
     def main_workloads(self) -> list[str]:
@@ -261,7 +270,7 @@ class Run(Stored):
             return shlex.join(["mlpbench", "reproduce", self.plan.reproduces, *unguarded])
         contender = next(contender for contender in self.plan.impls if contender.name == row.impl)
         workload = self.plan.check_arguments.get(row.workload, ["--workload", row.workload])
-        return contender.check_command(workload, self.plan.seed, self.plan.threads)
+        return contender.check_command(workload, self.plan.seed, self.plan.threads, self.plan.limits)
 
     def workload(self, name: str) -> Workload:
         return next(workload for workload in self.plan.workloads if workload.name == name)

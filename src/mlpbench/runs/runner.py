@@ -22,7 +22,6 @@ from mlpbench.record.schema import METHOD, Plan, RoundStart, Row, Run
 from mlpbench.runs import planning, sandboxing
 from mlpbench.runs.racing import raced
 from mlpbench.timing.measure import Until
-from mlpbench.workers.worker import Limits
 from mlpbench.workloads.work import Work
 
 
@@ -38,12 +37,8 @@ def complete(folder: Path, progress: Progress, sandboxed: bool = False) -> Run:
         plan = run.plan
         plan.sandboxed = sandboxed
         sandboxing.refuse_if_impossible(plan)
-        limits, patience = (
-            Limits(plan.timeout_seconds, plan.memory_megabytes),
-            PROFILES[plan.profile].patience,
-        )
         with (
-            Bench(limits, plan.threads, progress, patience) as bench,
+            Bench(plan.limits, plan.threads, progress, PROFILES[plan.profile].patience) as bench,
             sandboxing.recipes_of(plan, folder, bench.pool) as recipes,
         ):
             works = planning.works_of(plan, run.data)

@@ -77,8 +77,8 @@ class Explainer:
             self.profile.notes.append(NEIGHBOUR)
         if rows[name].projected:
             self.profile.notes.append(
-                f"Its time is projected from its first {self.entry.job.samples:,} samples, "
-                "as all would take too long."
+                f"The time of {name} is extrapolated from the first {self.entry.job.samples:,} samples, "
+                "because the whole work would take too long."
             )
         for kind, flags in trials.items():
             gain, words = found.speedup(kind, name), " ".join(flags)

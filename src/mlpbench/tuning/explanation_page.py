@@ -20,7 +20,7 @@ def summary(profile: TimeProfile) -> str:
         text += f": {number(profile.behind_tuned, 2)} times as long as c-tuned"
     if profile.roofline:
         share = profile.useful_operations / seconds / profile.roofline.peak
-        text += f". It reaches {number(100 * share, 2)}% of the peak"
+        text += f". It reaches {number(100 * share, 2)}% of this core's peak speed"
     if (interpreted := profile.interpreter_share) is not None:
         text += f". The interpreter takes {interpreted:.0%} of the time, and compiled libraries the rest"
     return f"{text}."

@@ -76,7 +76,7 @@ def attempt(contender: Contender, bench: Bench, work: Work, folder: Path) -> Tri
                 history.best = version.number
         history.versions.append(version)
         versions.save(history, folder)
-    command = contender.check_command([], FIXED_SEED, bench.pool.threads)
+    command = contender.check_command([], FIXED_SEED, bench.pool.threads, bench.pool.limits)
     failures = {name: rival for name, rival in rows.items() if rival.status != "ok"}
     return Tried(
         version,

@@ -65,7 +65,7 @@ def test_moodle(exported):
         ("Student A", "101", None): ["net.c"],
         ("Student A", "102", None): ["work/a/net.c"],
         ("Stüdent B", "103", None): ["my_net.c"],
-        ("Student C", "104", None): "no source code of a network was found among report.pdf",
+        ("Student C", "104", None): "no source code of a network was handed in, only report.pdf",
         ("Student D", "105", None): "no file was handed in",
         ("Group 1", "", None): ["net.c"],
     }
@@ -87,7 +87,7 @@ def test_canvas(exported):
         ("studenta", "11", False): ["net.c", "kernels.h", "kernels.c"],
         ("studentb", "12", True): ["net_2_3_final.c"],
         ("studentc", "13", False): ["work-1/inner/net.c"],
-        ("studentd", "14", False): "no source code of a network was found among text.html",
+        ("studentd", "14", False): "no source code of a network was handed in, only text.html",
         ("studente", "15", False): ["net.c", "layer-1.h"],
         ("anon_x7Yz", "anon_x7Yz", True): ["net.c"],
     }
@@ -206,9 +206,9 @@ def test_a_folder_or_a_file_each(exported):
         "Student A": ["src/net.c", "include/mlp.h", "src/tiles.h", "src/mlp.h"],
         "Student B": ["Student B/net.c"],
         "Student C": ["Student C.c", "Student C.h"],
-        "Student D": "no source code of a network was found among Student D.pdf",
+        "Student D": "no source code of a network was handed in, only Student D.pdf",
         "Student E": (
-            "no source code of a network was found among Student E.rar. Only zip and tar archives are opened"
+            "no source code of a network was handed in, only Student E.rar. Only zip and tar archives are opened"
         ),
         "Student F": "Student F.zip cannot be opened: File is not a zip file",
     }

@@ -223,7 +223,7 @@ def test_a_neighbour_that_would_not_leave_is_flagged_and_the_mark_is_kept(grader
     assert "waited 180 s" in text
     assert marks("out").shared_core.to_dict() == {A: "True", B: "False"}
     pages = [Path("out", page).read_text() for page in marks("out").feedback]
-    assert ["shared its physical core" in page for page in pages] == [True, False]
+    assert ["other hardware thread" in page for page in pages] == [True, False]
     task("patience = 0", "patience = 600")
     assert "waited" not in succeeds(*GRADE)
     assert len(graders.steps) == 2

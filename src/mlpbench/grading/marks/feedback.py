@@ -22,9 +22,9 @@ from mlpbench.reports.caveats import (
     waiting_sentence,
 )
 from mlpbench.reports.rendering import write_page
-from mlpbench.reports.units import AS_FAST, duration, judged_ratio, times
+from mlpbench.reports.units import duration, judged_ratio, times
 
-SHARED_CORE = "while another program shared its physical core"
+SHARED_CORE = "while another program ran on the other hardware thread of the same core"
 
 
 def score(mark: Mark) -> str:
@@ -47,8 +47,8 @@ def verdict(mark: Mark) -> list[str]:
         f"It is {judged_ratio(speedup(timing), MARGIN, f'the baseline {mark.task.baseline}')}.",
     ]
     if (above := standing.next_level) and above.speedup:
-        gap = times(above.speedup / timing.speedup.value)
-        need = f"become {'a little faster' if gap == AS_FAST else gap} than it is now"
+        seconds = timing.seconds_per_sample * timing.speedup.value / above.speedup
+        need = f"take at most {duration(seconds)} per sample on this machine"
         if timing.projected:
             need = "first do the whole work in the time allowed"
         said.append(
@@ -91,8 +91,11 @@ def caveats(mark: Mark) -> Iterator[str]:
             f"The whole work would take it over {mark.task.timeout:g} s. Its time is projected from the "
             "start of the work, and such a time earns no level for speed."
         )
-    if (width := timing.speedup.width) > WIDE_INTERVAL:
-        yield f"The machine was noisy: after {timing.rounds} rounds the interval is {width:.0%} wide."
+    if (gain := timing.speedup).width > WIDE_INTERVAL:
+        yield (
+            "The timing was noisy. The true speed may be anything from "
+            f"{times(gain.low)} to {times(gain.high)}."
+        )
     if timing.had_a_neighbour:
         yield (
             f"It was timed {SHARED_CORE}. That slows programs unequally, "
@@ -134,8 +137,8 @@ def next_step(mark: Mark) -> NextStep | None:
             return NextStep("Look for a loop that never ends, or for code that waits for input.")
         case "wrong":
             return NextStep(
-                "Call your code with the numbers above, and print what each layer computes. "
-                "Find the first value "
+                "Fix the mistake that is described above. If you cannot find it, run your code on the "
+                "failing case that is given there, and print what each layer computes. Find the first value "
                 "that differs from what you work out by hand. After each change, check your code again:",
                 check,
             )

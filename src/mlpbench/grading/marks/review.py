@@ -59,8 +59,8 @@ def warnings(marks: list[Mark], book: Gradebook) -> Iterator[str]:
         )
     if (waited := sum(watch.seconds_waited for watch in new_watches(marks))) > NOTICEABLE_SECONDS:
         yield (
-            f"The timing waited {waited:,.0f} s in all for other programs to leave its physical cores. "
-            "The task's `patience` limits that."
+            f"mlpbench waited {waited:,.0f} s in all for a core that no other program was sharing. "
+            "`patience` in the task file sets how long it may wait for each student."
         )
     if len(marks) == 1:
         return  # its own feedback says the rest
@@ -69,16 +69,17 @@ def warnings(marks: list[Mark], book: Gradebook) -> Iterator[str]:
     if near := [mark.student.name for mark in marks if mark.near_level]:
         yield (
             f"So near a level that another measurement might give other points: {some_of(near)}. "
-            "See the column near_level."
+            "See the column near_level in marks.csv."
         )
     if disturbed := [mark.student.name for mark in marks if mark.had_a_neighbour]:
         yield (
-            f"Timed {SHARED_CORE}, which can change a mark: {some_of(disturbed)}. "
-            "See the column shared_core, and use --again when the machine is quiet."
+            f"These were timed {SHARED_CORE}, which can change a mark: {some_of(disturbed)}. "
+            "See the column shared_core in marks.csv, and use --again when the machine is quiet."
         )
     if untouched := [mark.student.name for mark in marks if mark.is_starter]:
         yield (
-            f"These handed in the starter unchanged: {some_of(untouched)}. See the column untouched_starter."
+            f"{some_of(untouched)} handed in the starter file unchanged. "
+            "See the column untouched_starter in marks.csv."
         )
     gains = [mark.grade.timing.speedup.value for mark in marks if mark.grade.timing]
     for speedup in filter(None, (level.speedup for level in marks[0].task.levels)):

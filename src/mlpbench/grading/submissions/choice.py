@@ -145,7 +145,9 @@ def _why_nothing(submission: Submission) -> str:
     files = submission.files
     if not files:
         return "; ".join(submission.notes) or "no file was handed in"
-    found = f"no source code of a network was found among {first_few(sorted(map(str, files)), MOST_NAMED)}"
+    found = (
+        f"no source code of a network was handed in, only {first_few(sorted(map(str, files)), MOST_NAMED)}"
+    )
     others = (file for file in files.values() if file not in submission.sources)
     if other := next((file for file in others if looks_like_an_implementation(file.entry)), None):
         taken = listed(submission.accepted)
