@@ -127,10 +127,9 @@ def check(
         else:
             chosen = [contender for contender in chosen if contender not in others]
     seed = secrets.randbelow(2**31) if seed is None else seed
+    limits = Limits(timeout, memory_limit)
     with progress_bar() as progress:
-        checker = Check(
-            PROFILES[request.profile_name], seed, threads, Limits(timeout, memory_limit), sanitize
-        )
+        checker = Check(PROFILES[request.profile_name], seed, threads, limits, sanitize)
         results = checker.of(chosen, list(workloads), progress)
 
     arguments = {each.name: words for each, words in workloads.items()}

@@ -208,7 +208,8 @@ def test_a_folder_or_a_file_each(exported):
         "Student C": ["Student C.c", "Student C.h"],
         "Student D": "no source code of a network was handed in, only Student D.pdf",
         "Student E": (
-            "no source code of a network was handed in, only Student E.rar. Only zip and tar archives are opened"
+            "no source code of a network was handed in, only Student E.rar. "
+            "Only zip and tar archives are opened"
         ),
         "Student F": "Student F.zip cannot be opened: File is not a zip file",
     }
