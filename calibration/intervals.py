@@ -79,7 +79,7 @@ def _aims(profile: str) -> Iterator[str]:
             run = Analysis.of(store.load(Path(folder, "run")))
         widths = [gain.width for impl in run.builds for gain in speedups(run, impl).values()]
         met += max(widths) <= (run.plan.precision or 0)
-        shared = statistics.fmean(reading.shared for row in run.rows for reading in row.rounds)
+        shared = statistics.fmean(each.shared for row in run.rows for each in row.rounds + row.set_aside)
         warnings = " ".join(caveats.doubts(run)) or "No warning."
         yield f"  {seconds:.0f} s, {shared:.0%} of it beside a neighbour. {caveats.how_sure(run)} {warnings}"
     yield f"The {profile} profile met its aim in {met} of {RUNS} runs."

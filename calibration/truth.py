@@ -66,7 +66,9 @@ def _against_a_stopwatch(workload: str, names: list[str], is_busy: bool = False)
                 taken = next(rounds)
             for name in random.sample(list(watches), len(watches)):
                 true[name].append(seconds_per_sample(watches[name]))
-    measured = {name: np.array([reading.seconds for reading in own]) for name, own in taken.readings.items()}
+    # The stopwatch cannot see a neighbour, so the rounds that had one count here too.
+    in_order = {name: sorted(own, key=lambda each: each.round) for name, own in taken.all_readings().items()}
+    measured = {name: np.array([reading.seconds for reading in own]) for name, own in in_order.items()}
     yield f"{workload}, {taken.rounds} rounds. Ratios to numpy over the stopwatch's, overall and when calm:"
     for name in [name for name in measured if name != "numpy"]:
         error = mean_of(list(measured[name] / measured["numpy"] / true[name] * true["numpy"]))

@@ -153,9 +153,10 @@ def _noise(run: Analysis) -> Iterator[str]:
                 f"yet c-asm measured {listed(apart)}. "
                 "Chance does that in at most one run in 20. Distrust differences of that size."
             )
+    if shared := [spoken(each.name) for each in plan.workloads if _had_a_neighbour(run, each.name)]:
+        where = "" if len(shared) == len(plan.workloads) else f" That happened on {some_of(shared)}."
+        yield NEIGHBOUR + where
     readings = [reading for row in run.rows for reading in row.rounds]
-    if had_a_neighbour(readings):
-        yield NEIGHBOUR
     if readings and (waited := statistics.fmean(reading.waited for reading in readings)) > BUSY:
         yield busy_sentence(waited)
     # With several threads the clock cannot see other programs, so the load is all that is known.
@@ -166,6 +167,10 @@ def _noise(run: Analysis) -> Iterator[str]:
         )
     if slowed := list(dict.fromkeys(row.impl for row in run.rows if includes_much_waiting(row.rounds))):
         yield waiting_sentence(some_of(slowed))
+
+
+def _had_a_neighbour(run: Analysis, workload: str) -> bool:
+    return had_a_neighbour(reading for row in run.rows if row.workload == workload for reading in row.rounds)
 
 
 def _different_builds(run: Analysis) -> Iterator[str]:

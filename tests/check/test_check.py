@@ -206,9 +206,10 @@ def test_one_network_at_a_time_is_all_that_a_file_must_support(verdict_on):
 def test_check_and_run_agree_on_a_workload():
     only_that = starter("only.c", "const size_t inputs = spec->sizes[0]", "const size_t inputs = 20")
     not_that = starter("not.c", "rate / length", "rate / length * (1 + (net->hidden.inputs == 20))")
-    status, text = command("check", only_that, not_that, "--workload", tiny())
+    status, text = command("check", only_that, not_that, "--workload", tiny(), "--timeout", 45)
     assert status == 1 and "only.c: ok" in text and "not.c: wrong" in text
     repeat = shlex.split(re.search("To repeat this: mlpbench (.*)", text)[1])
+    assert repeat[-2:] == ["--timeout", "45"]
     assert re.search("not.c: wrong.*", text)[0] in command(*repeat).text
     command(
         "run",

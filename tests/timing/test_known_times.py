@@ -14,7 +14,7 @@ from mlpbench.failures import Cause
 from mlpbench.impls.numpy import Vectorised
 from mlpbench.languages.python import PythonFile
 from mlpbench.programs.program import Program
-from mlpbench.record.estimates import MIN_ROUNDS, TRUSTED_ROUNDS, estimate
+from mlpbench.record.estimates import MIN_ROUNDS, TRUSTED_ROUNDS, estimate, had_a_neighbour
 from mlpbench.record.schema import Build, Reading
 from mlpbench.timing import clock
 from mlpbench.timing.measure import GROUP, Measurement, Until
@@ -87,6 +87,7 @@ def fake_clock(monkeypatch):
     monkeypatch.setattr(clock.Clock, "wall", staticmethod(lambda: Time.now))
     monkeypatch.setattr(clock.Clock, "_tick", lambda _: 0)
     monkeypatch.setattr(clock, "own_seconds", lambda usage, _: usage.passed)
+    monkeypatch.setattr(Lookout, "_sees_one", lambda *_: False)
 
 
 def taking(seconds, on_reading=0.0, on_setting=0.0):
@@ -316,3 +317,44 @@ def test_a_round_under_ctrl_z_is_repeated_and_uses_up_no_time():
 
     even = taking(lambda *_: 0.2)
     assert len(rounds_in_three_seconds(even, Suspended(0))) == len(rounds_in_three_seconds(even)) > MIN_ROUNDS
+
+
+def beside_a_neighbour(shared_rounds, until):
+    """The row of code that takes 0.2 s alone and 0.3 s in those rounds, and the time that it is given."""
+    pool = InThisProcess()
+
+    def is_shared(*_):
+        return pool.rounds - 1 in shared_rounds
+
+    lookout = Lookout(0)
+    lookout._sees_one = is_shared
+    mine = taking(lambda *_: 0.3 if is_shared() else 0.2)
+    rows, found = measured({"mine": mine}, *PREDICTS, pool=pool, until=until, lookout=lookout)
+    return rows["mine"], found.time("mine").value * rows["mine"].samples
+
+
+def numbers(readings):
+    return [reading.round for reading in readings]
+
+
+def test_rounds_beside_a_neighbour_are_set_aside_and_others_are_taken_in_their_place():
+    row, seconds = beside_a_neighbour({1, 2, 4}, Until(100, lambda _: True))
+    assert (numbers(row.rounds), numbers(row.set_aside)) == ([0, 3, 5, 6], [1, 2, 4])
+    assert seconds == pytest.approx(0.2)
+
+
+def test_a_neighbour_that_never_leaves_costs_no_more_rounds():
+    row, seconds = beside_a_neighbour(range(1000), Until(100, lambda _: True))
+    assert (len(row.rounds), row.set_aside) == (MIN_ROUNDS, [])
+    assert seconds == pytest.approx(0.3) and had_a_neighbour(row.rounds)
+
+
+def test_no_round_is_set_aside_if_that_would_leave_fewer_than_the_question_needs():
+    row, _ = beside_a_neighbour(range(8, 1000), Until(0, fewest=16))
+    assert (len(row.rounds), row.set_aside, row.stopped_by) == (16, [], "time")
+    assert had_a_neighbour(row.rounds)
+
+
+def test_a_number_of_rounds_that_was_asked_for_includes_those_set_aside():
+    row, _ = beside_a_neighbour({0, 5}, Until(rounds=7))
+    assert (numbers(row.rounds), numbers(row.set_aside)) == ([1, 2, 3, 4, 6], [0, 5])

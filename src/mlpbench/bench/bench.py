@@ -158,7 +158,7 @@ class Bench:
             entries = [
                 replace(each, warms_up=warms_up, slice_seconds=TWINS_SLICE_SECONDS) for each in entries
             ]
-        earlier = Measurement({row.impl: tuple(row.rounds) for row in timed})
+        earlier = Measurement.of({row.impl: row.rounds + row.set_aside for row in timed}, {}, until.fewest)
         return measuring(entries, baseline, self.verifiers[timed[0].workload], until, earlier, self.lookout)
 
     def with_peak_memory(self, row: Row) -> Row:

@@ -44,6 +44,7 @@ class Timing(Stored):
     rounds: int
     projected: bool = False  # from the start of the work
     readings: dict[str, tuple[Reading, ...]] = Field(default_factory=dict)  # its own, and the baseline's
+    set_aside: dict[str, tuple[Reading, ...]] = Field(default_factory=dict)
     watch: Watch | None = None
 
     @classmethod
@@ -52,15 +53,21 @@ class Timing(Stored):
         return cls(
             speedup=_speedup(found, CONFIDENCE),
             seconds_per_sample=found.time(SUBMISSION).value,
-            rounds=taken.rounds,
+            rounds=len(taken.readings[SUBMISSION]),
             projected=projected,
             readings=dict(taken.readings),
+            set_aside=dict(taken.set_aside),
             watch=watch,
         )
 
     @property
+    def taken(self) -> Measurement:
+        return Measurement(self.readings, set_aside=self.set_aside)
+
+    @property
     def had_a_neighbour(self) -> bool:
-        return self.watch is not None and self.watch.shared > MUCH_SHARED
+        """Where rounds were set aside, the mark rests on those that had none."""
+        return self.watch is not None and self.watch.shared > MUCH_SHARED and not any(self.set_aside.values())
 
     @property
     def waited(self) -> float:
@@ -71,7 +78,7 @@ class Timing(Stored):
         return task.standing(_speedup(estimate(self.readings, BASELINE), LOOK_CONFIDENCE), self.projected)
 
     def is_enough_for(self, task: Task) -> bool:
-        return bool(until_settled(task, self.projected).reason_to_stop(Measurement(self.readings), BASELINE))
+        return bool(until_settled(task, self.projected).reason_to_stop(self.taken, BASELINE))
 
 
 class Grade(Result):

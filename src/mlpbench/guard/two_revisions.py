@@ -100,7 +100,7 @@ def _side_by_side(
 
     rows = bench.admit(recipes, work, WHOLE_WORK)
     are_both_timed = sum(row.status in TIMED for row in rows.values()) == len(sides)
-    until = Until(SECONDS, is_settled, fewest_in_time=gate.fewest_rounds)
+    until = Until(SECONDS, is_settled, fewest=gate.fewest_rounds)
     taken = bench.measure(rows.values() if are_both_timed else [], BEFORE, until, as_twins=True)
     rows = {side: sides[side].excused(taken.row_after(row)) for side, row in rows.items()}
     found, change = estimate(taken.readings, BEFORE), None

@@ -70,7 +70,8 @@ def sentence(comparison: Comparison, pair: Pair) -> str:
         case Ground.TOO_FEW_ROUNDS, _:
             needed = MIN_ROUNDS if pair.is_same_code else gate.fewest_rounds
             return (
-                f"{row} has too few rounds. A pass needs {needed} on each side, which --rounds can ask for."
+                f"{row} has too few rounds. A pass needs {needed} on each side, not counting any that were "
+                "set aside because another program shared the core. Ask for more with --rounds."
             )
         case Ground.PROJECTED, _:
             return (

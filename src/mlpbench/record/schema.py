@@ -185,7 +185,8 @@ class Row(Result, KeepsOldFields):
     memory_bytes: float | None = None
     cores: int = 0  # the physical ones that it had
     thread_pools: dict[str, int] = {}
-    rounds: list[Reading] = []
+    rounds: list[Reading] = []  # that its time rests on
+    set_aside: list[Reading] = []  # rounds that had a neighbour, where enough others had none
     stopped_by: StoppedBy | None = None
     attempts: list[Attempt] = []
     attempt_failure: Failure | None = None  # why it made no more attempts

@@ -155,6 +155,6 @@ def _steps(run: Run, seconds: float) -> tuple[int, int]:
     """How far the timing has come: in rounds if their number is fixed, or else in seconds."""
     if run.plan.rounds:
         return len(run.rounds), run.plan.rounds
-    spent = round(sum(reading.spent_seconds for row in run.rows for reading in row.rounds))
+    spent = round(sum(reading.spent_seconds for row in run.rows for reading in row.rounds + row.set_aside))
     still_needed = spent * (MIN_ROUNDS / max(len(run.rounds), 1) - 1)
     return spent, round(max(seconds, spent + max(still_needed, 1)))

@@ -6,6 +6,7 @@ import statistics
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from time import perf_counter
+from typing import Self
 
 from mlpbench.correctness.verifier import Verifier
 from mlpbench.failures import Failure
@@ -26,26 +27,51 @@ class Measurement:
     readings: Mapping[str, tuple[Reading, ...]] = field(default_factory=dict)  # of those that did not fail
     failures: Mapping[str, Failure] = field(default_factory=dict)
     stopped_by: StoppedBy | None = None  # None while more rounds are due
+    set_aside: Mapping[str, tuple[Reading, ...]] = field(default_factory=dict)  # these go into no figure
+
+    @classmethod
+    def of(
+        cls, readings: Mapping[str, Sequence[Reading]], failures: Mapping[str, Failure], fewest: int
+    ) -> Self:
+        """Sets aside the rounds that had a neighbour, if that leaves every entry the fewest that it needs.
+
+        A speed-up beside a neighbour is another number, and a mean over both kinds of round is neither.
+        """
+        alone = {name: tuple(r for r in own if not had_a_neighbour([r])) for name, own in readings.items()}
+        if any(len(own) < fewest for own in alone.values()):
+            return cls({name: tuple(own) for name, own in readings.items()}, failures)
+        shared = {name: tuple(r for r in own if had_a_neighbour([r])) for name, own in readings.items()}
+        return cls(alone, failures, set_aside=shared)
+
+    def all_readings(self) -> dict[str, list[Reading]]:
+        return {name: [*own, *self.set_aside.get(name, ())] for name, own in self.readings.items()}
 
     @property
     def had_a_neighbour(self) -> bool:
         return had_a_neighbour(reading for own in self.readings.values() for reading in own)
 
     @property
+    def is_mixed(self) -> bool:
+        """Whether its figures rest both on rounds that had a neighbour, and on rounds that had none."""
+        return len({had_a_neighbour([reading]) for own in self.readings.values() for reading in own}) > 1
+
+    @property
     def rounds(self) -> int:
-        """The number of rounds that every entry has had."""
-        return min(map(len, self.readings.values()), default=0)
+        """The number of rounds that every entry has had, with those that were set aside."""
+        return min(map(len, self.all_readings().values()), default=0)
 
     @property
     def spent_seconds(self) -> float:
-        return sum(reading.spent_seconds for readings in self.readings.values() for reading in readings)
+        return sum(reading.spent_seconds for own in self.all_readings().values() for reading in own)
 
     def row_after(self, row: Row) -> Row:
         """With its readings, or with its failure."""
         if row.impl in self.failures:
             return row.failed(self.failures[row.impl])
-        readings = list(self.readings.get(row.impl, ()))
-        return row.model_copy(update={"rounds": readings, "stopped_by": self.stopped_by})
+        rounds, set_aside = list(self.readings.get(row.impl, ())), list(self.set_aside.get(row.impl, ()))
+        return row.model_copy(
+            update={"rounds": rounds, "set_aside": set_aside, "stopped_by": self.stopped_by}
+        )
 
 
 @dataclass(frozen=True)
@@ -55,18 +81,18 @@ class Until:
     seconds: float = 0.0  # for a dozen entries. More get more, in proportion.
     is_answered: Callable[[Estimates], bool] = lambda _: False
     rounds: int | None = None  # exactly this many, in place of the rest
-    fewest_in_time: int = MIN_ROUNDS  # the time is never up before so many
+    fewest: int = MIN_ROUNDS  # that must count. The time is never up before so many.
 
     def reason_to_stop(self, taken: Measurement, baseline: str) -> StoppedBy | None:
         if self.rounds is not None:
             return "rounds" if taken.rounds >= self.rounds else None
         if taken.rounds < MIN_ROUNDS:
             return None
-        if self.is_answered(estimate(taken.readings, baseline)):
+        if not taken.is_mixed and self.is_answered(estimate(taken.readings, baseline)):
             return "precision"
         if taken.rounds >= MOST_ROUNDS:
             return "rounds"
-        if taken.rounds < self.fewest_in_time:
+        if taken.rounds < self.fewest:
             return None
         after_half_a_round = taken.spent_seconds * (1 + 0.5 / taken.rounds)
         return "time" if after_half_a_round >= self.seconds * max(len(taken.readings) / GROUP, 1) else None
@@ -93,9 +119,9 @@ def measuring(
     """All that has been measured, after each round. It goes on from `taken`."""
     by_name, is_done = {entry.name: entry for entry in entries}, until.reason_to_stop(taken, baseline)
     while not is_done and (left := [name for name in by_name if name not in taken.failures]):
-        readings, failures = dict(taken.readings), dict(taken.failures)
+        readings, failures = taken.all_readings(), dict(taken.failures)
         for group in _groups(left, baseline):
-            number = 1 + max((each[-1].round for each in readings.values() if each), default=-1)
+            number = 1 + max((each.round for own in readings.values() for each in own), default=-1)
             present = [by_name[name] for name in group if name not in failures]
             outcome = _undisturbed_round(present, verifier, lookout)
             for name, own in outcome.timed.items():
@@ -108,13 +134,14 @@ def measuring(
                     shared=outcome.shared,
                     spent_seconds=outcome.seconds / len(present),
                 )
-                readings[name] = (*readings.get(name, ()), reading)
+                readings.setdefault(name, []).append(reading)
                 by_name[name] = replace(by_name[name], pass_seconds=own.running_seconds / own.count)
             for name, failure in outcome.failures.items():
                 failures[name] = replace(failure, round=len(readings.pop(name, ())) + 1)
         lookout.remember()
-        is_done = until.reason_to_stop(Measurement(readings, failures), baseline)
-        yield (taken := Measurement(readings, failures, is_done))
+        taken = Measurement.of(readings, failures, until.fewest)
+        is_done = until.reason_to_stop(taken, baseline)
+        yield replace(taken, stopped_by=is_done)
 
 
 def _groups(names: list[str], baseline: str) -> list[list[str]]:

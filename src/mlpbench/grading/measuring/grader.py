@@ -178,7 +178,7 @@ class Grader:
         # The rounds of a projected job and of a whole one do not add up.
         if earlier and (earlier.is_enough_for(self.task) or earlier.projected != row.projected):
             return earlier
-        taken = Measurement(earlier.readings if earlier else {})
+        taken = earlier.taken if earlier else Measurement()
         pair = [taken.row_after(each) for each in (self.baseline, row)]
         self.bench.lookout.begin()
         for taken in self.bench.rounds(pair, BASELINE, until_settled(self.task, row.projected)):
@@ -188,7 +188,7 @@ class Grader:
                 raise _baseline_failed(taken)
         watch = self.bench.lookout.end()
         if earlier and earlier.watch:
-            watch = watch.after(earlier.watch, earlier.rounds / taken.rounds)
+            watch = watch.after(earlier.watch, earlier.taken.rounds / taken.rounds)
         return Timing.of(taken, row.projected, watch)
 
     def _advice(self, recipe: Recipe, entry: Entry, timing: Timing) -> Advice:
