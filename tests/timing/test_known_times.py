@@ -350,7 +350,7 @@ def test_a_neighbour_that_never_leaves_costs_no_more_rounds():
 
 
 def test_no_round_is_set_aside_if_that_would_leave_fewer_than_the_question_needs():
-    row, _ = beside_a_neighbour(range(8, 1000), Until(0, fewest=16))
+    row, _ = beside_a_neighbour(range(5, 1000), Until(0, fewest=16))
     assert (len(row.rounds), row.set_aside, row.stopped_by) == (16, [], "time")
     assert had_a_neighbour(row.rounds)
 
