@@ -165,8 +165,13 @@ def overview(run: Analysis, results: Results, width: float) -> tuple[Figure, str
     figure.suptitle(f"Speed against {label(baseline)}", y=1 - 0.08 / height, fontsize=10.5, fontweight="bold")
     caption = (
         f"The upright line is {baseline}. Bars to its right are faster, and bars to its left are slower, "
-        "on a logarithmic scale. Thin strokes are 95% intervals. “Undecided” is too close to call."
+        "on a logarithmic scale. Thin strokes are 95% intervals."
     )
+    gains = [
+        row.gain for row in columns.every_row(results) if row.timed and row.gain and row.impl != baseline
+    ]
+    if any(gain.has_interval and judge(gain, run.plan.margin) == "undecided" for gain in gains):
+        caption += " The label “undecided” means that the two speeds are too close to tell apart."
     if any(row.projected for row in columns.every_row(results)):
         caption += (
             " Faint bars with a * are projected, which means extrapolated from the first part of the work."

@@ -48,7 +48,12 @@ def built_in_rivals(run: Analysis, workloads: list[str]) -> list[Contender]:
 
 def thread_pools(run: Analysis) -> list[str]:
     return sorted(
-        {f"{name} {size}" for row in run.rows if row.timed for name, size in row.thread_pools.items()}
+        {
+            f"The library {name} used {counted(size, 'thread')}"
+            for row in run.rows
+            if row.timed
+            for name, size in row.thread_pools.items()
+        }
     )
 
 
@@ -255,7 +260,7 @@ def on_one(run: Analysis, impl: str, baseline_title: str = "") -> str:
 def extent_of_the_work(run: Analysis) -> str:
     """Which images were used, and for how long the gates were trained if that is less than in full."""
     gates = any(map(catalogue.is_shortened_gate, run.plan.workloads))
-    epochs = f"Each logic gate trains for {catalogue.SAMPLE_GATE_EPOCHS:,} epochs, or passes over its data."
+    epochs = f"Each logic gate trains for {catalogue.SAMPLE_GATE_EPOCHS:,} epochs (passes through its data)."
     return f"{_images(run)} {epochs if gates else ''}".strip()
 
 

@@ -75,6 +75,8 @@ def first_problem(error: ValidationError) -> str:
         return f"{key} is missing"
     if problem["type"] == "value_error":
         message = str(problem["ctx"]["error"])
+    elif problem["type"] in ("float_parsing", "int_parsing"):
+        message = f"should be a number, not {problem['input']!r:.60}"
     else:
         message = f"{problem['msg'].replace('Input should', 'should')}, not {problem['input']!r:.60}"
     return f"{key}: {message}" if key else message

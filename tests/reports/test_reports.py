@@ -86,7 +86,7 @@ def test_useful_operations_leave_out_the_zeros(report):
     assert row.gflops_nominal == pytest.approx((4 * 784 * 128 + 6 * 1280) / 1000)
     assert row.gflops_useful == pytest.approx((784 * 128 + 6 * 1280) / 1000)
     text = report(run)
-    assert "exceed the peak for numpy on mnist-batch" in text
+    assert "exceed the peak: numpy would reach" in text
     assert re.search(r"mnist-batch \|\n.*\n\| numpy \| 60 s", text)
 
 

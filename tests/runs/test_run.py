@@ -279,7 +279,7 @@ def test_only_the_full_profile_uses_the_whole_data(profile, rows, whole_mnist):
         ("--no-built-ins", "needs files of your own"),
         ("--threads 0", "--threads"),
         ("--target-accuracy 97", "--target-accuracy"),
-        ("--rounds 6 --precision 0.1", "does not go with"),
+        ("--rounds 6 --precision 0.1", "but not both"),
         ("--timeout inf", "finite"),
         ("--impl numpy --cc gcc", "need a C implementation"),
         ("--cflags='", "cannot read"),

@@ -43,7 +43,9 @@ class Options:
         if self.test_data and not self.data:
             raise InputError("--test-data needs --data")
         if self.rounds and self.precision:
-            raise InputError("--rounds fixes how much is measured, so it does not go with --precision")
+            raise InputError(
+                "give --rounds or --precision, but not both. Each of them says when to stop measuring."
+            )
 
     @property
     def profile_name(self) -> str:

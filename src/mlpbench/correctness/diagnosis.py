@@ -12,7 +12,7 @@ from mlpbench.network.spec import Array
 from mlpbench.wording import listed
 
 MOST_NUMBERS = 40  # a case with more is described, and not written out
-TESTED = "mlpbench put this mistake into its own version of the network, and got the same wrong numbers."
+TESTED = "To confirm this, mlpbench made the same mistake on purpose, and got the same numbers as your code."
 NOT_RETURNED = "The weights that set_params gave it do not come back from get_params."
 UNINITIALISED = "It reads memory that it never wrote: the same case is right when new memory holds zeros."
 RIGHT_ALONE = (

@@ -174,7 +174,10 @@ class DividedTwice(Mistake):
 
 
 class LastBatchDiluted(Mistake):
-    words = "divides a short last batch by the full batch size, and not by its own length"
+    words = (
+        "divides the gradient of a short last batch by the full batch size. "
+        "It should divide by the number of rows in that batch"
+    )
 
     def share(self, rows: int) -> float:
         return 1 / self.job.batch_size

@@ -151,13 +151,13 @@ def _strided(profile: TimeProfile) -> Iterator[Finding]:
 
 
 def _zeros(profile: TimeProfile) -> Iterator[Finding]:
-    loops, share, subject = _chosen(profile, lambda loop: loop.count(MULTIPLY))
+    loops, share, _ = _chosen(profile, lambda loop: loop.count(MULTIPLY))
     slowdown = profile.slowdown_without_zeros
     has_many_zeros = operations_per_sample(profile.workload, 1) > 1.5 * profile.useful_operations
     if loops and has_many_zeros and slowdown is not None and slowdown <= SKIPS_ZEROS:
         text = (
-            f"{subject} multiplications. {1 - profile.density:.0%} of the inputs are zero, and your code "
-            "does not skip them: it is hardly any faster than on inputs that have no zeros. "
+            f"This line multiplies by every input, although {1 - profile.density:.0%} of them are zero. "
+            "mlpbench also timed your code on inputs that have no zeros, and it took about as long. "
         )
         if sum(loop.share for loop in loops if loop.is_dot_product) > share / 4:
             text += (
@@ -258,15 +258,16 @@ def _stored_sums(profile: TimeProfile) -> Iterator[Finding]:
         if (profile.slowdown_without_zeros or 0) > SKIPS_ZEROS:
             text += (
                 "First make a list of the inputs that are not zero, so that each input is tested only once. "
-                "Then keep a block of sums in local variables while you loop over that list, "
+                "Then, while you loop over that list, "
             )
         else:
-            text += "Keep a block of sums in local variables while you loop over the inputs, "
+            text += "While you loop over the inputs, "
         text += (
-            "and store them once at the end. Use four or more variables of a vector (SIMD) type, each of "
-            "which holds several sums in one register. In C, you declare that type with "
+            "keep a block of sums in four or more local variables of a vector (SIMD) type, and store "
+            "them once at the end. Each such variable holds several sums in one register. "
+            "In C, you declare its type with "
             f"`__attribute__((vector_size({profile.widest_bits // 8})))`. "
-            "A plain local array can be slower than what you have now."
+            "Do not use a plain local array for this, which can be slower than what you have now."
         )
         yield Finding("sums-in-memory", loops[0].place, share, text)
 

@@ -102,7 +102,7 @@ def restore(path: Path, number: int, folder: Path) -> Version | None:
     with alone_in(folder):
         history = versions.load(folder)
         if not 1 <= number <= len(history.versions):
-            raise InputError(f"there is no version {number} of {path}. --list shows those that there are.")
+            raise InputError(f"there is no version {number} of {path}. --list shows the saved versions.")
         copies = _copies(history.versions[number - 1], path, folder)
         known = [_copies(version, path, folder) for version in history.versions]
         edited = [

@@ -178,7 +178,7 @@ def test_a_fault_of_the_machine_leaves_the_cell_alone():
 def test_a_student_who_has_left_is_named():
     rows, warnings = uploaded(CANVAS, [*ON_CANVAS, "estudent_15_502_net.c"], (7.5, 4, 9))
     assert cells(rows) == ["7.5", "4", "0", None]
-    assert "not in the upload: estudent (15)." in warnings
+    assert "clearly theirs: estudent (15)." in warnings
 
 
 def test_a_name_does_not_make_up_for_another_id():
@@ -209,14 +209,14 @@ def test_blind_marking_in_moodle():
 def test_plain_folders_are_matched_by_an_id_or_by_the_whole_name():
     rows, warnings = uploaded(CANVAS, ["0071/net.c", "Stud/net.c", "Stüdent B/net.c"], (1, 2, 3))
     assert cells(rows) == ["1", "3", None, None]
-    assert "not in the upload: Stud." in warnings
+    assert "clearly theirs: Stud." in warnings
 
 
 def test_namesakes_and_two_submissions_for_one_row_are_not_guessed():
     files = ["0071/net.c", "0072/net.c", "B@example.org/net.c", "Student C/net.c"]
     rows, warnings = uploaded(CANVAS.replace("D, Student", "C, Student"), files, (1, 2, 3, 4))
     assert cells(rows) == ["1", None, None, None]
-    assert "not in the upload: 0072; B@example.org; Student C." in warnings
+    assert "clearly theirs: 0072; B@example.org; Student C." in warnings
 
 
 def test_a_name_never_becomes_a_formula():

@@ -163,8 +163,8 @@ def _label_column(table: Table, odd: list[int]) -> list[int]:
                 f"{table.source}: the label could be first or last. Add a header that names it 'label'."
             )
     raise NotData(
-        f"{table.source} has no labels: its {len(columns)} columns all look like pixels. "
-        "Add one named 'label'."
+        f"{table.source} has no labels: all {len(columns)} of its columns were read as pixels. "
+        "It needs a column named 'label', with the class of each image."
     )
 
 

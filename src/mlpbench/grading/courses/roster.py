@@ -74,10 +74,10 @@ class Roster:
             names = "; ".join(row.name for row in self.extended)
             yield f"Left out of the upload, because their extension is still running: {names}."
         if excused := [row.name for _, rows in self.matched for row in rows if row.is_excused]:
-            yield f"Graded, but excused in the sheet, so not in the upload: {'; '.join(excused)}."
+            yield f"Left out of the upload, because the sheet marks them as excused: {'; '.join(excused)}."
         if self.unmatched:
             names = "; ".join(map(_named, self.unmatched))
-            yield f"Without a row of their own in the sheet, so not in the upload: {names}."
+            yield f"Left out of the upload, because the sheet has no row that is clearly theirs: {names}."
         if groups := self._canvas_groups():
             yield (
                 "If these are groups, Canvas gives each one's mark to all its members, unless the "
