@@ -77,7 +77,7 @@ def _aims(profile: str) -> Iterator[str]:
         with tempfile.TemporaryDirectory() as folder:
             seconds = watched(folder, "run", "--profile", profile, "--out", "run").seconds
             run = Analysis.of(store.load(Path(folder, "run")))
-        widths = [gain.width for impl in run.builds for gain in speedups(run, impl).values()]
+        widths = [table.width(impl) for table, impl in caveats.shown_intervals(run)]
         met += max(widths) <= (run.plan.precision or 0)
         shared = statistics.fmean(each.shared for row in run.rows for each in row.rounds + row.set_aside)
         warnings = " ".join(caveats.doubts(run)) or "No warning."

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from mlpbench.impls.registry import BUILT_IN
 from mlpbench.record.analysis import Analysis, Standings
-from mlpbench.record.estimates import CONFIDENCE, MIN_ROUNDS, had_a_neighbour, judge
+from mlpbench.record.estimates import CONFIDENCE, MIN_ROUNDS, Projected, had_a_neighbour, judge
 from mlpbench.record.rates import useful_rate
 from mlpbench.record.schema import Reading
 from mlpbench.reports.findings import same_machine_code
@@ -37,7 +37,7 @@ def doubts(run: Analysis) -> Iterator[str]:
 
 def how_sure(run: Analysis) -> str:
     """In one line. It is empty if there are no intervals."""
-    measured = _with_intervals(run, run.data)
+    measured = shown_intervals(run)
     if not (widths := [table.width(impl) for table, impl in measured]):
         return ""
     rows = [table.rows[impl] for table, impl in measured]
@@ -59,6 +59,15 @@ def how_sure(run: Analysis) -> str:
 def as_width(width: float) -> str:
     """An interval's size is always given as its whole width, relative to its figure."""
     return f"{width:.0%}" if width >= 0.0995 else f"{width:.1%}"
+
+
+def shown_intervals(run: Analysis) -> list[tuple[Standings, str]]:
+    """The rows that how_sure is about. A projected speed-up is shown without an interval."""
+    return [
+        (table, impl)
+        for table, impl in _with_intervals(run, run.data)
+        if not isinstance(table.speedup(impl, run.plan.baseline), Projected)
+    ]
 
 
 def _with_intervals(run: Analysis, workloads: Iterable[str]) -> list[tuple[Standings, str]]:
@@ -120,7 +129,7 @@ def busy_sentence(waited: float) -> str:
     return (
         f"The machine was busy: other programs interrupted the timed code for {waited:.0%} of the time. "
         "Those pauses are not counted. But such programs also take cache and memory, "
-        "so a close result may come out otherwise on a quiet machine."
+        "so a quiet machine may give slightly different speed-ups."
     )
 
 

@@ -22,7 +22,7 @@ NEIGHBOUR = (
 def projected_means(who: str) -> str:
     return (
         f"A projected time (*) is extrapolated from the first part of the work, because {who} would take too "
-        "long for all of it. If the code slows down later in the work, such a time is too short."
+        "long for all of it. If the code slows down later in the work, the real time is longer than shown."
     )
 
 

@@ -13,7 +13,7 @@ from markdown_it import MarkdownIt
 
 from mlpbench.impls.registry import BUILT_IN, FRAMEWORKS
 from mlpbench.record import store
-from mlpbench.reports import columns, figures, findings, post
+from mlpbench.reports import caveats, columns, figures, findings, post
 from mlpbench.workloads import catalogue
 from support import STORED, analysed, invented_run, needs, readings, saved, succeeds, with_status
 
@@ -97,6 +97,14 @@ def test_the_opening_is_amber_only_if_a_conclusion_is_in_doubt(report, times, pr
     text = report(run)
     assert words in text and "trust" not in text
     assert re.findall('<aside class="(.*)">', Path("run/report.html").read_text())[0] == tone
+
+
+def test_how_sure_a_run_is_rests_only_on_the_intervals_that_it_shows():
+    run = run_of({"xor": {"numpy": 2, "c-O3": 1, "python": 9}})
+    run.rows[2].rounds, run.plan.precision = readings([8, 10] * 4), 0.02
+    assert "The aim was 2%" in caveats.how_sure(analysed(run))
+    run.rows[2].projected = True
+    assert "within the aim of 2%" in caveats.how_sure(analysed(run))
 
 
 def test_the_headline_leaves_out_what_is_projected():

@@ -33,7 +33,7 @@ def effort_for(seconds: float, whole_seconds: float) -> Effort:
 
 PROFILES = {
     "quick": Profile(("xor", "mnist-online", "mnist-batch"), 0.4, 4.0, 0.5, 3.0, 3),
-    "standard": Profile(STANDARD, 0.1, 15.0, 1.0, 30.0, 5),
+    "standard": Profile(STANDARD, 0.15, 15.0, 1.0, 30.0, 5),
     "full": Profile(
         (*STANDARD, "fashion-batch", "width-sweep", "batch-sweep"), 0.1, 60.0, 10.0, 120.0, 5, whole_data=True
     ),

@@ -157,7 +157,7 @@ def _zeros(profile: TimeProfile) -> Iterator[Finding]:
     if loops and has_many_zeros and slowdown is not None and slowdown <= SKIPS_ZEROS:
         text = (
             f"This line multiplies by every input, although {1 - profile.density:.0%} of them are zero. "
-            "mlpbench also timed your code on inputs that have no zeros, and it took about as long. "
+            "Your code gains nothing from those zeros: on inputs that have none, it took about as long. "
         )
         if sum(loop.share for loop in loops if loop.is_dot_product) > share / 4:
             text += (
@@ -258,16 +258,16 @@ def _stored_sums(profile: TimeProfile) -> Iterator[Finding]:
         if (profile.slowdown_without_zeros or 0) > SKIPS_ZEROS:
             text += (
                 "First make a list of the inputs that are not zero, so that each input is tested only once. "
-                "Then, while you loop over that list, "
+                "Then work on one block of outputs at a time. While you loop over that list, "
             )
         else:
-            text += "While you loop over the inputs, "
+            text += "Work on one block of outputs at a time. While you loop over the inputs, "
         text += (
-            "keep a block of sums in four or more local variables of a vector (SIMD) type, and store "
-            "them once at the end. Each such variable holds several sums in one register. "
+            "keep the block's sums in four or more local variables of a vector (SIMD) type, and store "
+            "them once after that loop. Each such variable holds several sums in one register. "
             "In C, you declare its type with "
             f"`__attribute__((vector_size({profile.widest_bits // 8})))`. "
-            "Do not use a plain local array for this, which can be slower than what you have now."
+            "Do not hold the sums in a plain local array, which can be slower than what you have now."
         )
         yield Finding("sums-in-memory", loops[0].place, share, text)
 

@@ -137,9 +137,9 @@ def next_step(mark: Mark) -> NextStep | None:
             return NextStep("Look for a loop that never ends, or for code that waits for input.")
         case "wrong":
             return NextStep(
-                "Fix the mistake that is described above. If you cannot find it, run your code on the "
-                "failing case that is given there, and print what each layer computes. Find the first value "
-                "that differs from what you work out by hand. After each change, check your code again:",
+                "Fix the mistake that is described above. If you cannot find it, take the small failing "
+                "case that is given there, and follow your code through it by hand. Look for the first value "
+                "that differs from what the equations give. After each change, check your code again:",
                 check,
             )
         case "unavailable":

@@ -51,6 +51,7 @@ def write_all(book: Gradebook, marks: list[Mark], loaded: LoadedTask, machine: M
             book.folder / file,
             "leaderboard.html",
             rows=rows,
+            copy_for_the_class=PSEUDONYMOUS if file == LEADERBOARD else None,
             has_projections=any(timing.projected for _, _, timing in ranked(marks)),
             submissions=len(marks),
             loaded=loaded,
