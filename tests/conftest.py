@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from mlpbench.files import write_atomically
+from mlpbench.timing import neighbours
 from mlpbench.workers.launcher import why_no_sandbox
 
 settings.register_profile(
@@ -21,6 +23,14 @@ def own_cache(tmp_path_factory):
         (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"
     )
     os.chdir(tmp_path_factory.mktemp("cwd"))  # out of the repository, whose history a run would join
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_neighbours(own_cache):
+    """No real probe beats this one, or looks strained beside it. So no test waits for a neighbour."""
+    best, file = neighbours.Probe(counting=1e-9, dividing=1e-18), neighbours._file()
+    file.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(file, best.model_dump_json().encode())
 
 
 @pytest.fixture(autouse=True)

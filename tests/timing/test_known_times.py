@@ -87,7 +87,6 @@ def fake_clock(monkeypatch):
     monkeypatch.setattr(clock.Clock, "wall", staticmethod(lambda: Time.now))
     monkeypatch.setattr(clock.Clock, "_tick", lambda _: 0)
     monkeypatch.setattr(clock, "own_seconds", lambda usage, _: usage.passed)
-    monkeypatch.setattr(Lookout, "_sees_one", lambda *_: False)
 
 
 def taking(seconds, on_reading=0.0, on_setting=0.0):

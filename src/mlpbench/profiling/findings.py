@@ -42,9 +42,9 @@ def findings(profile: TimeProfile) -> list[Finding]:
     least = WORTHWHILE_IF_GOOD if behind < GOOD else WORTHWHILE
     rules = (  # in the order in which to follow their advice
         _not_optimised,
+        _strided,
         _flags,
         _wider_type,
-        _strided,
         _zeros,
         _calls,
         _scalar,
