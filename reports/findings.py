@@ -284,7 +284,8 @@ def what_was_checked(run: Analysis) -> str:
     said = []
     if in_part:
         said.append(
-            f"The results of {units.some_of(in_part)} were checked on only the first part of some work."
+            f"On some workloads, {units.some_of(in_part)} ran only the first part of the work, "
+            "so only that part was checked."
         )
     if unchecked:
         who = units.some_of(unchecked)

@@ -357,3 +357,14 @@ def test_no_round_is_set_aside_if_that_would_leave_fewer_than_the_question_needs
 def test_a_number_of_rounds_that_was_asked_for_includes_those_set_aside():
     row, _ = beside_a_neighbour({0, 5}, Until(rounds=7))
     assert (numbers(row.rounds), numbers(row.set_aside)) == ([1, 2, 3, 4, 6], [0, 5])
+
+
+def test_the_time_is_not_up_while_a_brief_visit_has_left_too_few_undisturbed_rounds():
+    row, seconds = beside_a_neighbour({3}, Until(1))
+    assert (numbers(row.rounds), numbers(row.set_aside), row.stopped_by) == ([0, 1, 2, 4], [3], "time")
+    assert seconds == pytest.approx(0.2)
+
+
+def test_a_figure_that_rests_on_even_one_round_beside_a_neighbour_is_flagged():
+    row, _ = beside_a_neighbour({3}, Until(rounds=4))
+    assert not row.set_aside and had_a_neighbour(row.rounds)

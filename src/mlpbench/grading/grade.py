@@ -13,7 +13,7 @@ from mlpbench.grading.measuring.advice import Advice
 from mlpbench.grading.submissions.rules import NOT_ITS_OWN, OUR_MODULES
 from mlpbench.grading.task import Standing, Task
 from mlpbench.record import old_formats
-from mlpbench.record.estimates import CONFIDENCE, MUCH_SHARED, TRUSTED_ROUNDS, Estimate, Estimates, estimate
+from mlpbench.record.estimates import CONFIDENCE, TRUSTED_ROUNDS, Estimate, Estimates, estimate
 from mlpbench.record.result import Result, Stored
 from mlpbench.record.schema import Reading
 from mlpbench.timing.measure import LOOK_CONFIDENCE, Measurement, Until
@@ -66,8 +66,7 @@ class Timing(Stored):
 
     @property
     def had_a_neighbour(self) -> bool:
-        """Where rounds were set aside, the mark rests on those that had none."""
-        return self.watch is not None and self.watch.shared > MUCH_SHARED and not any(self.set_aside.values())
+        return self.taken.had_a_neighbour
 
     @property
     def waited(self) -> float:

@@ -157,7 +157,7 @@ def _zeros(profile: TimeProfile) -> Iterator[Finding]:
     if loops and has_many_zeros and slowdown is not None and slowdown <= SKIPS_ZEROS:
         text = (
             f"This line multiplies by every input, although {1 - profile.density:.0%} of them are zero. "
-            "Your code gains nothing from those zeros: on inputs that have none, it took about as long. "
+            "Your code gains nothing from those zeros: it took about as long on data with no zeros. "
         )
         if sum(loop.share for loop in loops if loop.is_dot_product) > share / 4:
             text += (
@@ -257,7 +257,8 @@ def _stored_sums(profile: TimeProfile) -> Iterator[Finding]:
         text = f"{subject} waiting for memory, because the loop stores its sums after every multiplication. "
         if (profile.slowdown_without_zeros or 0) > SKIPS_ZEROS:
             text += (
-                "First make a list of the inputs that are not zero, so that each input is tested only once. "
+                "Keep the sums in registers instead. "
+                "To do so, first make a list of the inputs that are not zero. "
                 "Then work on one block of outputs at a time. While you loop over that list, "
             )
         else:

@@ -62,7 +62,11 @@ class Measurement:
 
     @property
     def spent_seconds(self) -> float:
-        return sum(reading.spent_seconds for own in self.all_readings().values() for reading in own)
+        """Of the time for measuring. While undisturbed rounds are still too few, they use up none of it."""
+        readings = [reading for own in self.all_readings().values() for reading in own]
+        if self.is_mixed:
+            readings = [reading for reading in readings if had_a_neighbour([reading])]
+        return sum(reading.spent_seconds for reading in readings)
 
     def row_after(self, row: Row) -> Row:
         """With its readings, or with its failure."""

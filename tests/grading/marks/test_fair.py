@@ -27,12 +27,17 @@ A, B, C, D = (f"Student {letter}" for letter in "ABCD")
 ALONE = Watch(shared=0.05, seconds_waited=0, strain_assumed=1.5, strain_known=1.5)
 
 
-def timed(rules, speedup, scatter, chance, earlier=None, waited=0.0, round_seconds=0.6):
+def timed(rules, speedup, scatter, chance, earlier=None, waited=0.0, round_seconds=0.6, shared=0.0):
     """Takes made-up rounds by the real rule."""
     taken = Measurement(earlier.readings if earlier else {BASELINE: (), SUBMISSION: ()})
     while not until_settled(rules, False).reason_to_stop(taken, BASELINE):
         seconds = {BASELINE: speedup, SUBMISSION: math.exp(chance.gauss(0, scatter))}
-        common = {"round": taken.rounds, "waited": waited, "spent_seconds": round_seconds / 2}
+        common = {
+            "round": taken.rounds,
+            "waited": waited,
+            "shared": shared,
+            "spent_seconds": round_seconds / 2,
+        }
         taken = Measurement(
             {name: (*own, Reading(seconds=seconds[name], **common)) for name, own in taken.readings.items()}
         )
@@ -63,8 +68,9 @@ class PretendGraders:
         speedup = order.sources.files[order.sources.compiled[0]].decode().rpartition("=")[2].strip(" ;\n")
         identities = [order.sources.likeness, speedup]
         earlier = next((order.timings[each] for each in identities if each in order.timings), None)
-        timing = timed(read_task(Path("task.toml")), float(speedup), 0.03, self.chance, earlier, self.waited)
-        timing.watch = self.watches.pop(0) if self.watches else ALONE
+        rules, watch = read_task(Path("task.toml")), self.watches.pop(0) if self.watches else ALONE
+        timing = timed(rules, float(speedup), 0.03, self.chance, earlier, self.waited, shared=watch.shared)
+        timing.watch = watch
         return Grade(identities=identities, timing=timing)
 
 

@@ -43,7 +43,7 @@ def verdict(mark: Mark) -> list[str]:
         outcome = mark.grade.outcome
         return [f"{outcome[0].upper()}{outcome[1:].rstrip('.')}."]
     said = [
-        f"It is right, and takes {duration(timing.seconds_per_sample)} per sample.",
+        f"Your code is right, and takes {duration(timing.seconds_per_sample)} per sample.",
         f"It is {judged_ratio(speedup(timing), MARGIN, f'the baseline {mark.task.baseline}')}.",
     ]
     if (above := standing.next_level) and above.speedup:
@@ -53,7 +53,7 @@ def verdict(mark: Mark) -> list[str]:
             need = "first do the whole work in the time allowed"
         said.append(
             f"The next level gives {above.points:g} points for {above.speedup:g}× the baseline's speed. "
-            f"For that, it must {need}."
+            f"For that, your code must {need}."
         )
     else:
         said.append("That is the highest level.")
@@ -138,8 +138,9 @@ def next_step(mark: Mark) -> NextStep | None:
         case "wrong":
             return NextStep(
                 "Fix the mistake that is described above. If you cannot find it, take the small failing "
-                "case that is given there, and follow your code through it by hand. Look for the first value "
-                "that differs from what the equations give. After each change, check your code again:",
+                "case that is given there, and work it out by hand with the formulas in docs/network.md of "
+                "mlpbench's manual. Then follow your code through it, and look for the first value that "
+                "differs. After each change, check your code again:",
                 check,
             )
         case "unavailable":
