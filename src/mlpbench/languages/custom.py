@@ -89,7 +89,8 @@ class Custom(Recipe):
             untracked = set(names) - set(git.ask(self.path.parent, "ls-files", "-z").split("\0"))
             if untracked:
                 yield (
-                    "mlpbench cannot see which files its commands read, so it keeps all that git would. "
+                    "mlpbench cannot see which files its commands read, "
+                    "so it copies every file that git does not ignore. "
                     f"Look at these before you share a run: {first_few(sorted(untracked), 20)}"
                 )
 
