@@ -171,7 +171,7 @@ def test_gradescopes_autograder_gives_a_score():
     shell(source / "run_autograder", env=os.environ | {"AUTOGRADER": str(Path.cwd()), "PATH": PATH})
     results = json.loads(Path("results/results.json").read_text())
     assert (results["score"], results["tests"][0]["max_score"]) == (7, 10)
-    assert "It is right" in results["tests"][0]["output"]
+    assert "Your code is right" in results["tests"][0]["output"]
     assert results["leaderboard"][0]["value"] > 0
 
 

@@ -4,6 +4,7 @@ These programs sleep, or spin for a set amount of processor time, so a slow mach
 """
 
 import os
+import statistics
 import subprocess
 from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
@@ -87,7 +88,8 @@ def times(tmp_path_factory, request):
     options = "--no-built-ins", "--workload", workload, "--rounds", 2, "--out", folder / "run"
     with request.param():
         succeeds("run", "--impl", folder / "in", *options)
-    return results(folder / "run")["seconds_per_sample"] * SAMPLES
+    # The clock's own readings. So many programs take two groups, whose times are scaled by the baseline's.
+    return {row.impl: statistics.fmean(row.times) * SAMPLES for row in store.load(folder / "run").rows}
 
 
 @pytest.mark.parametrize("name", WAYS)
