@@ -13,7 +13,6 @@ from mlpbench.record.schema import Reading
 CONFIDENCE = 0.95
 MIN_ROUNDS = 4  # fewer give no interval
 TRUSTED_ROUNDS = 10  # an interval from fewer is too often narrow by luck to stop on
-MUCH_SHARED = 0.25  # of a round. Brief visits of a neighbour come to a tenth, and move a speed-up by 1%.
 
 Verdict = Literal["faster", "slower", "equal", "undecided"]
 T = TypeVar("T")
@@ -123,8 +122,7 @@ def estimate(
 
 
 def had_a_neighbour(readings: Iterable[Reading]) -> bool:
-    """Whether any was taken beside one for long enough to move a speed-up."""
-    return any(reading.shared > MUCH_SHARED for reading in readings)
+    return any(reading.had_a_neighbour for reading in readings)
 
 
 def mean_of(values: Sequence[float], confidence: float = CONFIDENCE) -> Estimate:

@@ -12,6 +12,7 @@ from mlpbench.workers.worker import Limits
 from mlpbench.workloads.workload import StoredWorkload, Workload
 
 VERSION = 4
+MUCH_SHARED = 0.25  # of a round. Brief visits of a neighbour come to a tenth, and move a speed-up by 1%.
 MARGIN = 0.02
 METHOD: Final = "whole passes"  # of timing. A new name starts new lines in the history.
 
@@ -157,6 +158,11 @@ class Reading(KeepsOldFields):
     includes_waiting: bool = False  # as a rule that share is left out of `seconds`, but here it could not be
     shared: float = 0.0  # the part of the round in which a neighbour was on the same physical core
     spent_seconds: float = 0.0  # its part of what the round took
+
+    @property
+    def had_a_neighbour(self) -> bool:
+        """For long enough to move a speed-up."""
+        return self.shared > MUCH_SHARED
 
 
 class Row(Result, KeepsOldFields):

@@ -128,9 +128,8 @@ def _begin(plan: Plan, facts: dict[str, DataFacts], folder: Path, commit: str | 
     setting = environment.describe()
     if commit:
         setting.working_directory_git = Checkout(commit=commit, dirty=False)
-    elif (
-        not plan.sandboxed
-    ):  # the folder may be a stranger's too, and git runs commands that its settings name
+    elif not plan.sandboxed:
+        # A sandboxed run's working folder may be a stranger's, and git runs commands that its settings name.
         setting.working_directory_git = environment.checkout(Path.cwd())
     run = Run(
         started=now(),

@@ -37,10 +37,10 @@ class Measurement:
 
         A speed-up beside a neighbour is another number, and a mean over both kinds of round is neither.
         """
-        alone = {name: tuple(r for r in own if not had_a_neighbour([r])) for name, own in readings.items()}
+        alone = {name: tuple(r for r in own if not r.had_a_neighbour) for name, own in readings.items()}
         if any(len(own) < fewest for own in alone.values()):
             return cls({name: tuple(own) for name, own in readings.items()}, failures)
-        shared = {name: tuple(r for r in own if had_a_neighbour([r])) for name, own in readings.items()}
+        shared = {name: tuple(r for r in own if r.had_a_neighbour) for name, own in readings.items()}
         return cls(alone, failures, set_aside=shared)
 
     def all_readings(self) -> dict[str, list[Reading]]:
@@ -53,7 +53,7 @@ class Measurement:
     @property
     def is_mixed(self) -> bool:
         """Whether its figures rest both on rounds that had a neighbour, and on rounds that had none."""
-        return len({had_a_neighbour([reading]) for own in self.readings.values() for reading in own}) > 1
+        return len({reading.had_a_neighbour for own in self.readings.values() for reading in own}) > 1
 
     @property
     def rounds(self) -> int:
@@ -65,7 +65,7 @@ class Measurement:
         """Of the time for measuring. While undisturbed rounds are still too few, they use up none of it."""
         readings = [reading for own in self.all_readings().values() for reading in own]
         if self.is_mixed:
-            readings = [reading for reading in readings if had_a_neighbour([reading])]
+            readings = [reading for reading in readings if reading.had_a_neighbour]
         return sum(reading.spent_seconds for reading in readings)
 
     def row_after(self, row: Row) -> Row:
