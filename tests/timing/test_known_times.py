@@ -368,3 +368,16 @@ def test_the_time_is_not_up_while_a_brief_visit_has_left_too_few_undisturbed_rou
 def test_a_figure_that_rests_on_even_one_round_beside_a_neighbour_is_flagged():
     row, _ = beside_a_neighbour({3}, Until(rounds=4))
     assert not row.set_aside and had_a_neighbour(row.rounds)
+
+
+def test_a_timer_that_only_one_round_saw_keeps_the_waiting_in_every_round(monkeypatch):
+    class SeenOnce(InThisProcess):
+        def worker(self, *_):
+            worker = Worker(self)
+            worker.pauser = SimpleNamespace(find_housekeepers=list, ran_beside_a_timer=self.rounds == 2)
+            return worker
+
+    monkeypatch.setattr(clock, "own_seconds", lambda usage, _: usage.passed / 2)  # a busy core
+    rows, _ = measured({"polls": taking(lambda n, _: 5e-6 * n)}, *ONE_CALL, rounds=3, pool=SeenOnce())
+    assert rows["polls"].times == pytest.approx([5e-6] * 3)
+    assert all(reading.includes_waiting for reading in rows["polls"].rounds)

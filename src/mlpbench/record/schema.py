@@ -164,6 +164,12 @@ class Reading(KeepsOldFields):
         """For long enough to move a speed-up."""
         return self.shared > MUCH_SHARED
 
+    def with_waiting(self) -> "Reading":
+        """The same reading, with the time that went to other programs left in it."""
+        if self.includes_waiting:
+            return self
+        return self.model_copy(update={"seconds": self.seconds / (1 - self.waited), "includes_waiting": True})
+
 
 class Row(Result, KeepsOldFields):
     """One contender on one workload."""

@@ -138,7 +138,7 @@ def measuring(
                     shared=outcome.shared,
                     spent_seconds=outcome.seconds / len(present),
                 )
-                readings.setdefault(name, []).append(reading)
+                readings[name] = _timed_alike([*readings.get(name, ()), reading])
                 by_name[name] = replace(by_name[name], pass_seconds=own.running_seconds / own.count)
             for name, failure in outcome.failures.items():
                 failures[name] = replace(failure, round=len(readings.pop(name, ())) + 1)
@@ -146,6 +146,16 @@ def measuring(
         taken = Measurement.of(readings, failures, until.fewest)
         is_done = until.reason_to_stop(taken, baseline)
         yield replace(taken, stopped_by=is_done)
+
+
+def _timed_alike(readings: list[Reading]) -> list[Reading]:
+    """Waiting for the core cannot be left out for a program that works beside a timer of its own.
+
+    One round's few looks can miss such a timer. So what any round saw of it holds for all of them.
+    """
+    if any(reading.includes_waiting for reading in readings):
+        return [reading.with_waiting() for reading in readings]
+    return readings
 
 
 def _groups(names: list[str], baseline: str) -> list[list[str]]:

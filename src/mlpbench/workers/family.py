@@ -11,11 +11,25 @@ import psutil
 
 SHOWS_THREADS = os.path.exists("/proc/self/task")  # without that, as on macOS, there are no slices
 LISTS_CHILDREN = os.path.exists(f"/proc/self/task/{os.getpid()}/children")
-# The system calls in which a thread can wait for another one, by their numbers on each architecture.
-WAITING_CALLS = {
-    "x86_64": {0: "read", 61: "wait", 247: "wait", 202: "futex", 232: "epoll", 281: "epoll"},
-    "aarch64": {63: "read", 260: "wait", 95: "wait", 98: "futex", 22: "epoll"},
+# The system calls in which a thread waits, by their numbers on each architecture.
+CALL_NUMBERS = {
+    "x86_64": {
+        "read": (0,),
+        "wait": (61, 247),
+        "futex": (202,),
+        "epoll": (232, 281),
+        "sleep": (7, 23, 35, 219, 230, 270, 271),  # poll, select, nanosleep and their relatives
+    },
+    "aarch64": {
+        "read": (63,),
+        "wait": (95, 260),
+        "futex": (98,),
+        "epoll": (22,),
+        "sleep": (72, 73, 101, 115, 128),
+    },
 }.get(platform.machine(), {})
+WAITING_CALLS = {number: name for name, numbers in CALL_NUMBERS.items() for number in numbers}
+FUTEX_OPERATION, FUTEX_WAKE = 0x7F, 1  # the mask for the second argument, and one of its values
 NO_TIMEOUT = {"futex": 0, "epoll": 0xFFFFFFFF}  # the fourth argument of a call that waits without a limit
 
 
@@ -82,6 +96,27 @@ def activities(pids: list[int]) -> dict[int, Activity]:
     return {thread: _activity(folder) for thread, folder in _threads(pids)}
 
 
+def stopped_at_timers(pids: list[int]) -> set[int]:
+    """Of stopped processes: the threads that may have a timer running, by the call in which they stand."""
+    calls = {thread: text.split() for thread, text in _of_threads(pids, "syscall").items()}
+    return {thread for thread, call in calls.items() if _may_have_a_timer(call)}
+
+
+def _may_have_a_timer(call: list[bytes]) -> bool:
+    match name := WAITING_CALLS.get(int(call[0])) if call and call[0].isdigit() else None:
+        # A thread that wakes another often loses its core to it. Python's sleep does that after it has
+        # set its deadline, as it hands over the interpreter's lock.
+        case "futex" if int(call[2], 16) & FUTEX_OPERATION == FUTEX_WAKE:
+            return True
+        case "futex" | "epoll":
+            return _has_a_timeout(name, call[1:])
+    return name == "sleep"
+
+
+def _has_a_timeout(name: str, arguments: list[bytes]) -> bool:
+    return int(arguments[3], 16) not in (NO_TIMEOUT[name], 2**64 - 1)
+
+
 def _activity(folder: str) -> Activity:
     match _state(_read(f"{folder}/stat") or b""):
         case b"R":
@@ -105,7 +140,7 @@ def _kind_of_wait(folder: str) -> Activity:
         case "read":
             is_idle = _is_a_pipe(f"{folder}/fd/{int(arguments[0], 16)}")
         case "futex" | "epoll":
-            is_idle = int(arguments[3], 16) in (NO_TIMEOUT[name], 2**64 - 1)
+            is_idle = not _has_a_timeout(name, arguments)
         case _:
             is_idle = False
     return Activity.IDLE if is_idle else Activity.ON_A_TIMER

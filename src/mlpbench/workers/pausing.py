@@ -40,8 +40,19 @@ class Pauser:
         self.housekeepers |= {thread for thread, doing in found.items() if doing is Activity.ON_A_TIMER}
         self.housekeepers.discard(self.pid)  # the main thread, which waits for its next request
 
-    def is_safe(self) -> bool:
-        """Whether stopping it now would hold up all of its work."""
+    def pause_if_safe(self) -> bool:
+        """Pauses it only if that holds up all of its work. Returns whether it is paused."""
+        if not self._looks_safe():
+            return False
+        self.pause()
+        # A thread can begin a wait between the look and the stop. Only once all stand still is that known.
+        if family.stopped_at_timers(family.members(self.pid)) <= self.housekeepers:
+            return True
+        self.stopped_at = time.perf_counter()  # its timer may have run on, so this stop stays in its time
+        self.resume()
+        return False
+
+    def _looks_safe(self) -> bool:
         found = family.activities(family.members(self.pid))
         doing = {activity for thread, activity in found.items() if thread not in self.housekeepers}
         if Activity.RUNNING in doing and doing & {Activity.ON_A_TIMER, Activity.HIDDEN}:

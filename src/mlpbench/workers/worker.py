@@ -129,13 +129,13 @@ class Worker:
         return reply.value
 
     def runs_for(self, seconds: float) -> bool:
-        """Waits that long for a reply, and then until it is safe to pause. Returns whether one has come."""
+        """Returns whether a reply comes in that time. If none does, it is paused as soon as that is safe."""
         poll = select.poll()
         poll.register(self.channel.socket, select.POLLIN)
         while not poll.poll(seconds * 1000):
             if time.perf_counter() - self.looked > POLL_SECONDS:
                 self._look_at_caps()
-            if self.pauser.is_safe():
+            if self.pauser.pause_if_safe():
                 return False
         return True
 
