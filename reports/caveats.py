@@ -44,16 +44,16 @@ def how_sure(run: Analysis) -> str:
     counts = [len(row.rounds) for row in rows]
     rounds = f"After {between(f'{min(counts):,}', f'{max(counts):,}')} rounds of timing"
     typical, widest = as_width(statistics.median(widths)), as_width(max(widths))
-    sizes = f"the width of a typical 95% interval is {typical} of its figure, and the widest is {widest}"
+    sizes = f"the ends of a typical 95% interval lie {typical} apart, and those of the widest {widest}"
     if len(widths) == 1:
-        sizes = f"the width of the 95% interval is {widest} of its figure"
+        sizes = f"the ends of the 95% interval lie {widest} apart"
     if (aim := run.plan.precision) is None:
         return f"{rounds}, {sizes}."
     if max(widths) <= aim:
         return f"{rounds}, {sizes}. That is within the aim of {aim * 100:g}%."
     ran_out = any(row.stopped_by == "time" for row in rows)
     why = ", but the time for measuring ran out" if ran_out else ""
-    return f"{rounds}, {sizes}. The aim was {aim * 100:g}% at most{why}."
+    return f"{rounds}, {sizes}. The aim was at most {aim * 100:g}%{why}."
 
 
 def as_width(width: float) -> str:

@@ -202,7 +202,7 @@ def fastest(run: Analysis, among: Collection[str], title: str = "the fastest") -
     led = {name: orders[name] for name in (won if deciding else contested) if orders[name][0] == leader}
     is_whole = {name: not run.timed_rows(name)[leader].projected for name in led}
     led = {name: order for name, order in led.items() if is_whole[name]} or led
-    sentence = f"{leader} is {title}" if deciding else f"None is clearly {title}. {leader} measured best"
+    sentence = f"{leader} is {title}" if deciding else f"None is clearly {title}, but {leader} measured best"
     sentence += f" on {where(run, led)}: {_lead(run, leader, led)}."
     if deciding and (others := list(dict.fromkeys(orders[name][0] for name in won if name not in is_whole))):
         sentence += f" {listed(others)} {'wins' if len(others) == 1 else 'win'} elsewhere."

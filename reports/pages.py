@@ -16,7 +16,7 @@ from mlpbench.record.analysis import Analysis, unlike
 from mlpbench.reports import caveats, columns, figures, findings, post
 from mlpbench.reports.canvas import write_pictures
 from mlpbench.reports.markdown import as_markdown
-from mlpbench.reports.rendering import render, with_code_marked, write_page, write_text
+from mlpbench.reports.rendering import render, typeset, write_page, write_text
 from mlpbench.reports.table import as_csv, results
 
 # What the templates of a report can use, besides the run.
@@ -45,7 +45,7 @@ def write_report(
     else:
         page = _report_on_several(runs, folder, title or "")
     write_text(folder / "report.md", as_markdown(page))
-    write_text(folder / "report.html", with_code_marked(page))
+    write_text(folder / "report.html", typeset(page))
     return folder / "report.html"
 
 

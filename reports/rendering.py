@@ -1,6 +1,7 @@
 """Fills the templates. Jinja escapes every value, so a user's text stays text."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import jinja2
@@ -17,6 +18,8 @@ NOT_PROSE = re.compile(r"(<head>.*?</head>|<pre.*?</pre>|<code>.*?</code>|<[^>]*
 QUOTED = r"`((?:mlpbench|asv|nox|git|brew) [^`]+|[\w()]+)`"
 FLAG = r"(?<![^\s(\[])--?[A-Za-z](?:[\w=+-]|&#39;)*(?:\.\w+)*"  # with any quotes, as in --cflags='-O3 -g'
 CODE = re.compile(f"{QUOTED}|{FLAG}")
+# A browser would break a name such as c-O3 at its hyphen, and part a time from its unit.
+UNBROKEN = re.compile(r"(?<!\S)(?:(?=\S*\w-\w)|[\d,.]+ (?=[nµm]s\b))\S+")
 
 
 def render(template: str, **values: object) -> str:
@@ -29,14 +32,19 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_page(path: Path, template: str, **values: object) -> Path:
-    write_text(path, with_code_marked(render(template, **values)))
+    write_text(path, typeset(render(template, **values)))
     return path
 
 
-def with_code_marked(page: str) -> str:
-    """Sets flags, and what a message has in backticks, in a fixed-width font."""
+def typeset(page: str) -> str:
+    """Sets flags, and what a message has in backticks, in a fixed-width font. Keeps names on one line."""
+    page = _in_prose(page, CODE, lambda found: f"<code>{found[1] or found[0]}</code>")
+    return _in_prose(page, UNBROKEN, lambda found: f'<span class="word">{found[0]}</span>')
+
+
+def _in_prose(page: str, pattern: re.Pattern[str], marked: Callable[[re.Match[str]], str]) -> str:
     parts = NOT_PROSE.split(page)
-    parts[::2] = [CODE.sub(lambda found: f"<code>{found[1] or found[0]}</code>", text) for text in parts[::2]]
+    parts[::2] = [pattern.sub(marked, text) for text in parts[::2]]
     return "".join(parts)
 
 

@@ -21,8 +21,8 @@ NEIGHBOUR = (
 
 def projected_means(who: str) -> str:
     return (
-        f"A projected time (*) is extrapolated from the first part of the work, because {who} would take too "
-        "long for all of it. If the code slows down later in the work, the real time is longer than shown."
+        f"A time that is marked as projected, or with a *, is extrapolated from the first part of the work. "
+        f"All of it would take {who} too long. Code that slows down later takes longer than such a time says."
     )
 
 

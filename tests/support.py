@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -146,6 +147,11 @@ def tiny(folder=".", *changes):
     path = Path(folder, "tiny.toml")
     path.write_text(edited(TINY, *changes))
     return path
+
+
+def page_at(path):
+    """Its HTML, without the marks that keep a word on one line."""
+    return re.sub(r'<span class="word">(.*?)</span>', r"\1", Path(path).read_text())
 
 
 def results(folder):

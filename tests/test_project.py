@@ -251,7 +251,7 @@ def assert_runs_elsewhere(requirement):
         "run",
     )
     assert dict(results("run")["status"]) == {"c-tuned": "ok", "numpy": "ok"}
-    assert "the embedded MNIST sample (5,000 training" in Path("run/report.md").read_text()
+    assert "the built-in subset of MNIST (5,000 training" in Path("run/report.md").read_text()
 
 
 @needs("cc")

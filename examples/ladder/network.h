@@ -40,7 +40,7 @@ struct mlp {
 const char *mlp_unsupported(const mlp_spec *spec) {
     if (spec->layers != 2 || spec->activations[0] != MLP_RELU || spec->activations[1] != MLP_SOFTMAX ||
         spec->loss != MLP_CROSS_ENTROPY || !spec->bias)
-        return "relu, then softmax with cross-entropy, with biases";
+        return "it takes only relu, then softmax with cross-entropy, with biases";
     const int *sizes = spec->sizes;
     const int fits = sizes[0] <= MOST_TERMS && sizes[1] <= MOST_TERMS && sizes[2] <= MOST_TERMS;
     return fits && spec->max_batch <= MOST_TERMS ? NULL : "at most 1,024 units or rows";

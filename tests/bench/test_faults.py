@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from mlpbench.record import store
-from support import command, needs, refused, results, spawn, starter, succeeds, tiny, wait_until
+from support import command, needs, page_at, refused, results, spawn, starter, succeeds, tiny, wait_until
 
 PREDICT, TRAIN = "out[:] = self.forward(x)[-1]", "visits = np.arange"
 SCRIBBLE = b"""import contextlib, os, mlpbench
@@ -40,7 +40,12 @@ SUBMISSIONS = {
     "scribbles.py": ("crashed", "not its own", PREDICT, f"[scribble(n) for n in range(3, 30)]; {PREDICT}"),
     "blames the disk.py": ("crashed", "No space", PREDICT, "open('/dev/full', 'wb', 0).write(b'x')"),
     "returns none.py": ("crashed", "prepare_train returned None", "return train", "pass"),
-    "lazy.py": ("wrong", "201 rows is wrong", "range(0, len(x), b", "range(0, min(len(x), 200), b"),
+    "lazy.py": (
+        "wrong",
+        "201 rows, its results are wrong",
+        "range(0, len(x), b",
+        "range(0, min(len(x), 200), b",
+    ),
     "picky.py": ("unsupported", "only sigmoid", '{"sigmoid", "relu"}', '{"sigmoid"}'),
     "flaky.py": (
         *("crashed", "in round 2: raised OSError: late", TRAIN),
@@ -75,12 +80,10 @@ def test_each_submission_gets_its_status_and_harms_no_other(graded, name):
 
 @needs("cc")
 def test_each_submission_gets_a_page_that_names_no_other(graded):
-    pages = [page.read_text() for page in (graded / "feedback").iterdir()]
+    pages = list(map(page_at, (graded / "feedback").iterdir()))
     assert len(pages) == len(SUBMISSIONS)
     (wrong,) = [page for page in pages if "b/net.c" in page]
-    assert "adds the gradient" in wrong and re.search(
-        r"mlpbench check \S+b/net.c --workload \S+ --seed \d+", wrong
-    )
+    assert "adds the gradient" in wrong and re.search(r"mlpbench check \S+b/net.c --workload \S+", wrong)
     assert sum("mlpbench explain " in page for page in pages) == 2
     assert sum("a/net.c" in page for page in pages) == 1
     assert not any("<b>" in page for page in pages)

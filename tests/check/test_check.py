@@ -112,7 +112,7 @@ WRONG = {
     "NaN .* (saturating inputs|large sums)": ("c", "exp(a[j] - largest)", "exp(a[j])"),
     "NaN": ("c", "largest = -INFINITY", "largest = 0"),
     "right with 1,024 rows": ("c", "epoch++)", "epoch++, rows = rows > 1024 ? 1024 : rows)"),
-    "^Predicting one row is wrong": (
+    "^When predicting one row, its results are wrong": (
         "py",
         "out[:] = self.forward(x)[-1]",
         "out[:] = self.forward(x)[-1]; out[:, 0] *= 1.01",

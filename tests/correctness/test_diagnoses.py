@@ -91,11 +91,11 @@ def test_each_common_mistake_is_named_alone_in_a_case_that_fits_on_a_page(mistak
     ("mistake", "stage", "tensors"),
     [
         (mistakes.BiasesNotAdded, "predicting one row", [None]),
-        (mistakes.UpdatedWeights, "one step on one row", [(0, "weights"), (0, "biases")]),
-        (mistakes.BiasesSummed, "one step on a batch of 2 rows", [(0, "biases"), (1, "biases")]),
-        (mistakes.SumsNotCleared, "the second step", None),
-        (mistakes.LastBatchDiluted, "a short last batch", None),
-        (mistakes.OneEpoch, "the second epoch", None),
+        (mistakes.UpdatedWeights, "training on one row", [(0, "weights"), (0, "biases")]),
+        (mistakes.BiasesSummed, "training on one batch of 2 rows", [(0, "biases"), (1, "biases")]),
+        (mistakes.SumsNotCleared, "training on two rows in turn", None),
+        (mistakes.LastBatchDiluted, "training with a short last batch", None),
+        (mistakes.OneEpoch, "training for two epochs", None),
     ],
 )
 def test_the_first_stage_and_the_tensors_that_are_wrong_are_found(mistake, stage, tensors):
@@ -192,11 +192,11 @@ def test_an_error_of_float32s_size_is_called_that():
 PREDICT, TRAIN = "out[:] = self.forward(x)[-1]", "visits = np.arange(len(x)) if order is None else order"
 SET = "self.params = params  #"
 STATEFUL = {
-    r"^Predicting one row is wrong": [
+    r"^When predicting one row, its results are wrong": [
         PREDICT,
         f"{PREDICT} * (1 + (vars(self).setdefault('n', [0, 1]) or [0]).pop())",
     ],
-    r"One step on one row is wrong": [
+    r"When training on one row, its results are wrong": [
         TRAIN,
         f"{TRAIN}; learning_rate *= 1 + (vars(self).setdefault('n', [0, 1]) or [0]).pop()",
     ],
@@ -279,7 +279,7 @@ def test_the_sanitizers_pass_nothing_that_a_plain_check_refuses():
 def test_check_judges_a_second_pass_over_the_real_work_as_run_does():
     tires = f"{TRAIN}; self.n = getattr(self, 'n', 0) + 1; learning_rate *= self.n < 3 or len(x) < 99"
     status, text = command("check", starter("mine.py", TRAIN, tires), "--workload", tiny())
-    assert status == 1 and "wrong: Its result on the real work" in text
+    assert status == 1 and "wrong: Its results on the real work" in text
 
 
 @pytest.mark.slow

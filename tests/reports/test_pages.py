@@ -14,8 +14,9 @@ from markdown_it import MarkdownIt
 from mlpbench.impls.registry import BUILT_IN, FRAMEWORKS
 from mlpbench.record import store
 from mlpbench.reports import caveats, columns, figures, findings, post
+from mlpbench.reports.rendering import typeset
 from mlpbench.workloads import catalogue
-from support import STORED, analysed, invented_run, needs, readings, saved, succeeds, with_status
+from support import STORED, analysed, invented_run, needs, page_at, readings, saved, succeeds, with_status
 
 HOSTILE = "=cmd|'/c' <img src=x onerror=alert(1)> [a](b) $x^$ *b*.c"
 
@@ -43,7 +44,7 @@ ANSWERS = {
         "or": {"numpy": 1, "c-O3": 4},
         "and": {"numpy": 1, "c-O3": 4},
     },
-    "None is clearly the fastest. c-O3 measured best on xor: 8.00× faster than numpy.": {
+    "None is clearly the fastest, but c-O3 measured best on xor: 8.00× faster than numpy.": {
         "xor": {"numpy": 8, "c-O3": 1, "c-asm": 1.01}
     },
     "c-O3 is the fastest on the OR gate: 2.00× faster than numpy.": {
@@ -86,7 +87,7 @@ def test_the_headline_is_not_won_on_workloads_that_few_ran():
     ("times", "precision", "tone", "words"),
     [
         ([1] * 8, 0.02, "good", "within the aim of 2%"),
-        ([0.95, 1.05] * 4, 0.02, "good", "interval is 8.9% of its figure. The aim was 2%"),
+        ([0.95, 1.05] * 4, 0.02, "good", "interval lie 8.9% apart. The aim was at most 2%"),
         ([1.8, 2.2] * 4, 0.02, "doubtful", "faster or slower than numpy: c-O3 (on xor)"),
         ([1] * 3, None, "doubtful", "too few rounds to give any time an interval"),
     ],
@@ -102,7 +103,7 @@ def test_the_opening_is_amber_only_if_a_conclusion_is_in_doubt(report, times, pr
 def test_how_sure_a_run_is_rests_only_on_the_intervals_that_it_shows():
     run = run_of({"xor": {"numpy": 2, "c-O3": 1, "python": 9}})
     run.rows[2].rounds, run.plan.precision = readings([8, 10] * 4), 0.02
-    assert "The aim was 2%" in caveats.how_sure(analysed(run))
+    assert "The aim was at most 2%" in caveats.how_sure(analysed(run))
     run.rows[2].projected = True
     assert "within the aim of 2%" in caveats.how_sure(analysed(run))
 
@@ -125,7 +126,7 @@ def test_each_result_names_the_reference_that_judged_it(report):
     run.rows[0].stand_in, run.rows[1].stand_in = "", "c-O3"
     text = report(run)
     assert re.search(r"\| mine.c \|.*\| c-O3 \|\n\| numpy \|.*\| the equations \|\n", text)
-    assert "<td>c-O3</td>" in Path("run/feedback/mine.c.html").read_text()
+    assert "<td>c-O3</td>" in page_at("run/feedback/mine.c.html")
 
 
 def test_a_printed_ratio_is_the_quotient_of_the_printed_times(report):
@@ -237,7 +238,7 @@ def test_feedback_warns_of_no_other_files_build(report):
 def test_the_line_to_copy_reproduces_the_run(monkeypatch):
     monkeypatch.chdir(shutil.copytree(STORED / "run-v2", "run"))
     succeeds("report", ".")
-    (line,) = re.findall('<pre class="command">mlpbench (.*)</pre>', Path("report.html").read_text())
+    (line,) = re.findall('<pre class="command">mlpbench (.*)</pre>', page_at("report.html"))
     assert "Against the original run" in succeeds(*line.split())
 
 
@@ -331,3 +332,8 @@ def test_on_a_phone_tables_say_that_they_scroll_and_pictures_enlarge(crowded):
         assert picture.bounding_box()["width"] > 2 * 390
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
         assert troubles == []
+
+
+def test_a_name_or_a_time_is_kept_on_one_line():
+    page = typeset('<p title="a-b">On mnist-batch, c-O3 takes 4.87 µs with -O3.</p><pre>a-b</pre>')
+    assert re.findall('<span class="word">(.*?)</span>', page) == ["mnist-batch,", "c-O3", "4.87 µs"]

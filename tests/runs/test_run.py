@@ -126,6 +126,16 @@ def test_without_a_compiler_the_rest_runs(monkeypatch):
     assert table["seconds_per_sample"].isna().tolist() == [False, True]
 
 
+def test_a_file_that_could_not_be_run_is_no_pass(monkeypatch):
+    options = "--no-built-ins", "--workload", tiny(), "--rounds", 1
+    declines = starter("declines.py", "self.net = net", "raise mlpbench.Unsupported('none')")
+    assert "declines.py could not be run" in refused("run", "--impl", declines, *options)
+    succeeds("run", "--impl", starter("net.c"), *options, "--out", "run")
+    monkeypatch.setenv("CC", "no-such-compiler")
+    assert "net.c could not be run" in refused("run", "--impl", "net.c", *options)
+    assert "went from ok to unavailable" in refused("reproduce", "run", "--no-sandbox")
+
+
 @pytest.mark.slow
 def test_a_matrix_of_flags_marks_twins_and_keeps_fast_math_to_itself():
     # Wrong wherever subnormals are flushed, as they are in a process that has loaded such a library.

@@ -40,7 +40,7 @@ Data = Annotated[
     Path | None,
     typer.Option(
         metavar="PATH",
-        help="IDX, NumPy, CSV or Parquet files, or their folder; or `sample` for the embedded MNIST sample.",
+        help="IDX, NumPy, CSV or Parquet files, or their folder. `sample` is the built-in subset of MNIST.",
     ),
 ]
 TestData = Annotated[Path | None, typer.Option(metavar="PATH", help="Test rows, when --data has none.")]

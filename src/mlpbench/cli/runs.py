@@ -121,7 +121,7 @@ def run(
             raise InputError("--overlay needs --commits. Without that, all files come from the working tree.")
         folder = planning.plan_run(request, out, complain)
     finished = _complete(folder, sandboxed=bool(resume) and not no_sandbox)
-    raise typer.Exit(finished.has_faults)
+    raise typer.Exit(1 if finished.has_faults else 2 if finished.has_unseen_files else 0)
 
 
 def _run_commits(span: str, request: "Options", overlays: list[Path], out: Path | None) -> int:
@@ -227,5 +227,7 @@ def reproduce(
     summary.show_reproduction(original := Analysis.of(store.load(run)), again)
     if advice := packages.how_to_match(original, store.folder_of(run)):
         say(advice)
-    changed = {row.status for pair in differences.statuses(original, again) for row in pair}
-    raise typer.Exit(not changed.isdisjoint(FAULTS))
+    changes = list(differences.statuses(original, again))
+    if any(row.status in FAULTS for pair in changes for row in pair):
+        raise typer.Exit(1)
+    raise typer.Exit(2 if any(now.status == "unavailable" for _, now in changes) else 0)

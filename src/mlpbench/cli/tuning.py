@@ -264,7 +264,9 @@ def explain(
             for place, share in profile.hottest_lines
         ]
         show_table(["Time", "Line", ""], lines, ["Time"])
-    for text in (*explanation_page.advice_texts(profile, advice), *profile.notes):
+    for text in explanation_page.advice_texts(profile, advice):
         say(f"\n{textwrap.fill(text, 100, subsequent_indent='   ', break_on_hyphens=False)}")
+    for note in profile.notes:
+        say(f"\n{note}")
     say(f"\nMore: {page}")
     return None

@@ -75,17 +75,17 @@ class Case:
     def __str__(self) -> str:
         traits = [f"{self.rows:,} row{'s' * (self.rows > 1)}"]
         if self.trains:
-            traits.append(f"batch size {self.batch_size}")
+            traits[0] += f" in batches of {self.batch_size}"
         if self.trains and self.shuffled:
             traits.append("shuffled")
         if self.kind not in (Kind.DENSE, Kind.MANY_ROWS):
             traits.append(self.kind)
-        return f"{self.net}; {', '.join(traits)}"
+        return f"a network with the layer sizes {self.net}, and {', '.join(traits)}"
 
     @property
     def when_running(self) -> str:
         """For a message about what happened then."""
-        return f"while it was tested on a network with the layer sizes {self}"
+        return f"while it was tested on {self}"
 
     @property
     def trains_again(self) -> bool:

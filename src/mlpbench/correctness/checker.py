@@ -102,7 +102,7 @@ class Checker:
         self, program: Program, case: Case, fault: Fault, is_for_one_network: bool = True
     ) -> Failure:
         if cause := self._plain_cause(program, case, fault):
-            return Failure(Cause.WRONG_RESULT, cause, f"The case is {case}.\n{fault.differences[0]}")
+            return Failure(Cause.WRONG_RESULT, cause, f"The case has {case}.\n{fault.differences[0]}")
         narrowing = Narrowing(partial(self.outcome, program), case, fault)
         found = narrowing.narrowed()
         finding, example = diagnosis.finding(found), diagnosis.smallest_case(found)

@@ -26,29 +26,26 @@ UNSTEADY = "It gives other numbers each time for the same case, as a race betwee
 def finding(found: Narrowed) -> str:
     """What the experiments showed, in the order in which they were made."""
     fault, right = found.fault, _names(found.right_stages)
-    sentences = [f"{listed(right)} {'is' if len(right) == 1 else 'are'} right."] if right else []
-    if len(right) > 2:
-        sentences = [f"it passes these tests: {'; '.join(right)}."]
+    sentences = [f"Its results are right {listed(f'when {name}' for name in right)}."] if right else []
     # The smallest case may hide a layer's error, so a place is named only if the full size shows it too.
     place = place_of(fault) if place_of(fault) == place_of(found.at_full_size) else ""
     if fault.calls:
-        sentences.append(f"the last of these calls is wrong: {fault.calls}.")
-    elif found.stage:
-        sentences.append(f"{found.stage.name} is wrong{place}.")
+        sentences.append(f"The last of these calls is wrong: {fault.calls}.")
     else:
         rows = f"{found.case.rows:,} rows" if found.case.rows > 1 else "one row"
-        sentences.append(f"{'training on' if fault.job.calls else 'predicting'} {rows} is wrong{place}.")
+        doing = f"{'training on' if fault.job.calls else 'predicting'} {rows}"
+        sentences.append(f"When {found.stage.name if found.stage else doing}, its results are wrong{place}.")
     if found.right_when:
         sentences.append(f"It is right {', and also '.join(found.right_when)}.")
     if is_like_float32(fault):
         sentences.append(LIKE_FLOAT32)
-    return " ".join(sentence[0].upper() + sentence[1:] for sentence in sentences)
+    return " ".join(sentences)
 
 
 def place_of(fault: Fault) -> str:
-    """Which of its numbers are wrong. The words follow "is wrong"."""
+    """Which of its numbers are wrong. The words follow "are wrong"."""
     if not np.isfinite(fault.result).all():
-        return ": some of its numbers are NaN or infinite, or were never written"
+        return ": some are NaN or infinite, or were never written"
     if not fault.job.calls:
         return ""
     every, wrong = (
@@ -57,11 +54,11 @@ def place_of(fault: Fault) -> str:
     )
     layers, kinds = sorted({layer for layer, _ in wrong}), {kind for _, kind in wrong}
     if wrong == every:
-        return ", in every layer"
+        return " in every layer"
     named = f"layer{'s' * (len(layers) > 1)} {listed([str(layer + 1) for layer in layers])}"
     if wrong == {tensor for tensor in every if tensor[0] in layers}:
-        return f", in {named} only"
-    return f", in the {kinds.pop()} of {named} only" if len(kinds) == 1 else f", in {named}"
+        return f" in {named} only"
+    return f" in the {kinds.pop()} of {named} only" if len(kinds) == 1 else f" in {named}"
 
 
 def smallest_case(found: Narrowed) -> str:

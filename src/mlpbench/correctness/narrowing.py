@@ -58,16 +58,16 @@ def stages_of(case: Case) -> list[Stage]:
         return stages
     batch = case.accepts.batch_size or 1
     if batch == 1:
-        stages += [Stage("one step on one row", 1, 1), Stage("the second step", 2, 1)]
+        stages += [Stage("training on one row", 1, 1), Stage("training on two rows in turn", 2, 1)]
     if (size := case.accepts.batch_size or min(case.batch_size, 2)) > 1:
         stages += [
-            Stage(f"one step on a batch of {size} rows", size, size),
-            Stage("a second full batch", 2 * size, size),
-            Stage("a short last batch", size + 1, size),
+            Stage(f"training on one batch of {size} rows", size, size),
+            Stage("training on two full batches", 2 * size, size),
+            Stage("training with a short last batch", size + 1, size),
         ]
     if case.shuffled:
         stages.append(Stage("visiting the rows in a given order", batch + 2, batch, shuffled=True))
-    stages.append(Stage("the second epoch", batch, batch, epochs=2))
+    stages.append(Stage("training for two epochs", batch, batch, epochs=2))
     return [stage for stage in stages if stage.rows <= case.rows and stage.epochs <= case.epochs]
 
 

@@ -145,7 +145,7 @@ def _refuse_if_wrong(program: Program, right: Expectation, result: Array, agreem
         fault = Fault(right, result, agreement.faults, earlier=unflatten(job.net, decoy(job)))
         # Trying each mistake on a long training would take too long.
         cause = None if job.calls else cause_of([fault])
-        finding = f"Its result on {work} is wrong{place_of(fault)}."
+        finding = f"Its results on {work} are wrong{place_of(fault)}."
         raise Failure(
             Cause.WRONG_RESULT, f"{cause} {finding}" if cause else finding, str(fault.differences[0])
         )

@@ -41,8 +41,7 @@ class CommitRun:
     def answer(self) -> Answer:
         if self.run.has_faults:
             return Answer.FAIL
-        is_unseen = any(row.status == "unavailable" and row.impl not in named() for row in self.run.rows)
-        return Answer.COULD_NOT_TELL if is_unseen else Answer.PASS
+        return Answer.COULD_NOT_TELL if self.run.has_unseen_files else Answer.PASS
 
 
 def run_each(

@@ -224,4 +224,10 @@ def _fill_in_large_file(file: Path, large_files: Path) -> bool:
 
 
 def working_tree() -> Path:
-    return Path(git.run(Path.cwd(), "rev-parse", "--show-toplevel")).resolve()
+    if root := git.root_of(Path.cwd()):
+        return root
+    git.refuse_if_not_ours(Path.cwd())
+    raise InputError(
+        "commits can be read only inside a git repository, and git finds none in this folder. "
+        "Go to your project's checkout, and repeat the command there."
+    )

@@ -27,7 +27,9 @@ def starter_for(file: Path, origin: Path | None, dtype: str | None) -> str:
     if origin or dtype:
         raise InputError("--from and --dtype are for assembly: give a name that ends in .s")
     if suffix not in starters:
-        raise InputError(f"{file} must end in one of {', '.join([*starters, '.s'])}")
+        raise InputError(
+            f"there is no starter for {file}. Its name must end in one of {', '.join([*starters, '.s'])}"
+        )
     return starters[suffix].read_text()
 
 

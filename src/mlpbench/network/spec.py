@@ -61,8 +61,8 @@ class Network:
 
     def __str__(self) -> str:
         sizes = "-".join(map(str, self.sizes))
-        bias = "bias" if self.bias else "no bias"
-        return f"{sizes}, {'/'.join(self.activations)}, {self.loss}, {bias}, {self.dtype}"
+        activations, biases = ", ".join(self.activations), "with biases" if self.bias else "without biases"
+        return f"{sizes} (activations: {activations}; loss: {self.loss}; {biases}; {self.dtype})"
 
 
 def layer_shapes(net: Network) -> list[tuple[int, int]]:

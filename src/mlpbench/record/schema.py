@@ -38,7 +38,9 @@ class Contender(Stored):
     check_arguments: list[str] = []  # that name it to `mlpbench check`
 
     def check_command(self, options: list[str], seed: int, threads: int, limits: Limits) -> str:
-        words = [*(self.check_arguments or [self.name]), *options, "--seed", str(seed)]
+        words = [*(self.check_arguments or [self.name]), *options]
+        if "--workload" not in options:  # a workload's cases are the same every time
+            words += ["--seed", str(seed)]
         if threads > 1:
             words += ["--threads", str(threads)]
         if limits.seconds != Limits.seconds:
@@ -275,6 +277,15 @@ class Run(Stored):
     def has_faults(self) -> bool:
         failures = (failure for row in self.rows for failure in (row.failure, row.attempt_failure))
         return any(failure and failure.status in FAULTS for failure in failures)
+
+    @property
+    def has_unseen_files(self) -> bool:
+        """Whether one of the user's files was unavailable on some workload, or declined them all."""
+        for contender in self.plan.impls:
+            statuses = {row.status for row in self.rows if row.impl == contender.name}
+            if contender.is_file and ("unavailable" in statuses or statuses == {"unsupported"}):
+                return True
+        return False
 
     def check_command(self, row: Row) -> str:
         """The command that repeats a row's check."""

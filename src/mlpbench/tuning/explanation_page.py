@@ -118,9 +118,9 @@ def _roofline(profile: TimeProfile, roof: Roofline) -> tuple[Figure, str, str]:
     axes.set_xlim(figures.log_axis(axes.xaxis, list(reach), lambda value: number(value, 1)))
     figure.legend(loc="outside lower center", ncols=3, fontsize=9)
     caption = (
-        "A roofline, measured on this machine. "
-        f"No code can rise above the peak of {number(roof.peak / 1e9)} GFLOP/s. "
-        "The slopes show the limit that reading each sample's inputs once sets: from the cache, "
-        "or from memory if the data does not fit there."
+        "This chart is a roofline. Each mark is a program, and a higher mark is faster. GFLOP/s are billions "
+        f"of operations in a second. The flat line is this core's peak of {number(roof.peak / 1e9)} GFLOP/s, "
+        "which no code can pass. The sloping lines are the limits that come from reading the data: the solid "
+        "one if the data fits in the cache, and the dashed one if it must come from memory."
     )
     return figure, "roofline", caption

@@ -43,7 +43,7 @@ def fetch_missing(known: Published, folder: Path) -> None:
     for file_name, checksum in list(missing.items()):
         failures = _fetch(known.mirrors, file_name, checksum, folder)
         if failures:
-            sample = " To use the embedded sample, give --data sample." * (known.title == "MNIST")
+            sample = " To use the built-in subset, give --data sample." * (known.title == "MNIST")
             raise InputError(
                 f"cannot download {known.title} ({'; '.join(failures)}). Put {', '.join(missing)} "
                 f"in {folder}, or set MLPBENCH_DATA to a folder that holds {folder.name}/.{sample}"

@@ -18,7 +18,7 @@ TRAINING_ROWS, TEST_ROWS = 5000, 1000
 
 
 def read_sample() -> Dataset:
-    return replace(read_dataset(FOLDER), name="the embedded MNIST sample", notes=())
+    return replace(read_dataset(FOLDER), name="the built-in subset of MNIST", notes=())
 
 
 def cut_sample(folder: Path) -> None:
