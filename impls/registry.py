@@ -44,7 +44,7 @@ BUILT_IN = {
         "mlpbench.impls.python:PurePython",
         preloads=False,
         is_slow=True,
-        float32_note="computed in Python floats, which are float64",
+        float32_note="computed in Python floats, which are float64, and rounded to float32 at the end",
     ),
     "numpy": Listing("vectorised, on BLAS", "installed", "mlpbench.impls.numpy:Vectorised"),
     "c-O0": Listing("portable C, not optimised", "c", PORTABLE, ("-O0",), is_slow=True),

@@ -44,16 +44,20 @@ def how_sure(run: Analysis) -> str:
     counts = [len(row.rounds) for row in rows]
     rounds = f"After {between(f'{min(counts):,}', f'{max(counts):,}')} rounds of timing"
     typical, widest = as_width(statistics.median(widths)), as_width(max(widths))
-    sizes = f"the ends of a typical 95% interval lie {typical} apart, and those of the widest {widest}"
+    sizes = (
+        f"a typical 95% interval spans {typical} of its figure, and the widest spans {widest} of its figure"
+    )
     if len(widths) == 1:
-        sizes = f"the ends of the 95% interval lie {widest} apart"
+        table, impl = measured[0]
+        figure = "time" if len(table.rows) == 1 else "speed-up"
+        sizes = f"the 95% interval of {impl}'s {figure} spans {widest} of that {figure}"
     if (aim := run.plan.precision) is None:
         return f"{rounds}, {sizes}."
     if max(widths) <= aim:
-        return f"{rounds}, {sizes}. That is within the aim of {aim * 100:g}%."
+        return f"{rounds}, {sizes}. That meets the aim, which is at most {aim * 100:g}% for every interval."
     ran_out = any(row.stopped_by == "time" for row in rows)
     why = ", but the time for measuring ran out" if ran_out else ""
-    return f"{rounds}, {sizes}. The aim was at most {aim * 100:g}%{why}."
+    return f"{rounds}, {sizes}. The aim was at most {aim * 100:g}% for every interval{why}."
 
 
 def as_width(width: float) -> str:

@@ -226,7 +226,7 @@ def epochs_table(run: Analysis, results: Results, impls: list[str]) -> pd.DataFr
 def arithmetic_table(results: Results, workloads: list[str]) -> pd.DataFrame:
     def rate(row: Any) -> Cell:
         share = [units.percentage(row.gflops_useful / row.gflops_peak)] if pd.notna(row.gflops_peak) else []
-        return Cell(units.number(row.gflops_useful, 2), units.aside([*share, "projected" * row.projected]))
+        return Cell(units.number(row.gflops_useful), units.aside([*share, "projected" * row.projected]))
 
     columns = {
         name: {impl: rate(row) for impl, row in results[name].items() if row.timed} for name in workloads

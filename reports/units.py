@@ -22,7 +22,7 @@ NEIGHBOUR = (
 def projected_means(who: str) -> str:
     return (
         f"A time that is marked as projected, or with a *, is extrapolated from the first part of the work. "
-        f"All of it would take {who} too long. Code that slows down later takes longer than such a time says."
+        f"All of it would take {who} too long. Such a time assumes that the rest runs at the same speed."
     )
 
 
@@ -130,7 +130,7 @@ def percentage(share: float) -> str:
 def error(distance: float) -> str:
     """A relative error, such as "1 in 3 million"."""
     if distance < 1e-15:
-        return "under 1 in 1,000 trillion" if distance else "none"
+        return "closer than 1 in 1,000 trillion" if distance else "none"
     parts = float(f"{1 / distance:.1g}")
     size, name = next((pair for pair in LARGE_NUMBERS if parts >= pair[0]), (1, ""))
     return f"1 in {number(parts / size, 1)} {name}".strip()

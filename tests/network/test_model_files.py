@@ -55,7 +55,7 @@ def test_damage_is_reported_and_never_changes_a_parameter(data):
     try:
         assert np.array_equal(flatten(load_model(path).params), flatten(model.params))
     except InputError as error:
-        assert "model.safetensors is damaged" in str(error)
+        assert "model.safetensors is not a model, or is damaged" in str(error)
 
 
 def test_other_files_are_refused():

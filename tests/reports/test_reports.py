@@ -29,7 +29,7 @@ def test_the_usual_questions_are_answered_whichever_way_they_fall(report):
         answers["How much faster is C than NumPy?"],
     )
     assert re.search(
-        r"No\. .* same machine code.* equal within 2% on both",
+        r"No\. .* same machine code.* differ by up to [01]\.\d%",
         answers["Does going through assembly buy anything?"],
     )
     assert "Does C's lead grow with the network?" not in answers

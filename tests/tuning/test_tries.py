@@ -35,7 +35,9 @@ def test_versions_are_compared_kept_and_given_back():
     assert (status, wrong["status"], wrong["seconds_per_sample"]) == (1, "wrong", None)
 
     starter("mine.c")
-    assert "Against version 1 (the previous and the best)" in succeeds("try", "mine.c", "--workload", tiny())
+    assert "Against version 1 (the previous one, and the best until now)" in succeeds(
+        "try", "mine.c", "--workload", tiny()
+    )
     assert "3 (best)" in succeeds("try", "mine.c", "--workload", tiny(), "--list")
     assert list(Path("results/tries").rglob("progress.svg"))
 
@@ -56,7 +58,7 @@ def test_a_slower_version_is_not_crowned_because_the_best_failed_once():
     tried()
     Path("fail").touch()
     starter("mine.c", *SLOW)
-    assert "Version 1 (the previous and the best) has no time" in succeeds(
+    assert "Version 1 (the previous one, and the best until now) has no time" in succeeds(
         "try", "mine.c", "--workload", tiny()
     )
     assert "1 (best)" in succeeds("try", "mine.c", "--workload", tiny(), "--list")

@@ -200,7 +200,7 @@ def _show_class(marks: list["Mark"], out: Path) -> None:
                 textwrap.shorten(
                     f"set by hand: {mark.by_hand.comment}"
                     if mark.by_hand
-                    else feedback.nearness(mark) or mark.grade.outcome,
+                    else feedback.nearness(mark) or mark.outcome,
                     160,
                     placeholder=" ...",
                 ),
@@ -210,7 +210,7 @@ def _show_class(marks: list["Mark"], out: Path) -> None:
         say()
         show_table(["Student", "Points", "Against the baseline", "Outcome"], rows, ["Points"])
         say()
-    outcomes = Counter(mark.grade.label for mark in marks)
+    outcomes = Counter(mark.label for mark in marks)
     say(", ".join(f"{outcome}: {count:,}" for outcome, count in outcomes.most_common()))
     if recalled := sum(bool(mark.files) and not mark.is_new for mark in marks):
         say(f"Graded before, and not measured again: {recalled:,}.")

@@ -137,8 +137,10 @@ def _show_answer(path: Path, answer: "Tried", workload: str) -> None:
             f"  That time is extrapolated from its first {answer.row.samples:,} samples, "
             "as all would take too long."
         )
-    for role, rival in (("previous", answer.previous), ("best", answer.best)):
-        title = "the previous and the best" if answer.best == answer.previous else f"the {role}"
+    rivals = ("previous", "the previous one", answer.previous), ("best", "the best until now", answer.best)
+    for role, title, rival in rivals:
+        if answer.best == answer.previous:
+            title = "the previous one, and the best until now"
         if rival and role in gains:
             say(f"  Against version {rival.number} ({title}): {judged_ratio(gains[role])}.")
         elif rival and role in answer.failures:

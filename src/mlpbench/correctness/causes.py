@@ -21,7 +21,8 @@ UNEXPLAINED = 0.01
 VECTOR_LENGTHS = (2, 4, 8, 16, 32)
 FLOAT32_ERRORS = (1e-10, 1e-6)  # relative. Its epsilon is 1.2e-7, and a layer can damp or magnify that.
 STALE = (
-    "It gives the right result for its earlier weights, so something that was made from those is out of date."
+    "The code gives the right result for its earlier weights, so something that was made from those is "
+    "out of date."
 )
 LIKE_FLOAT32 = "The error is the size of float32's rounding, but this network is float64."
 
@@ -68,7 +69,7 @@ def cause_of(faults: list[Fault], right_jobs: Sequence[Job] = ()) -> str | None:
         and all(fault.agrees_with(solve) for fault in faults[1:])
         and not any(Expectation(job).agreement(solve(job)).faults for job in right_jobs)
     ]
-    return f"It {'; or it '.join(dict.fromkeys(fitting))}." if fitting else None
+    return f"The code {'; or it '.join(dict.fromkeys(fitting))}." if fitting else None
 
 
 def is_like_float32(fault: Fault) -> bool:

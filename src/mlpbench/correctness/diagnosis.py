@@ -12,21 +12,23 @@ from mlpbench.network.spec import Array
 from mlpbench.wording import listed
 
 MOST_NUMBERS = 40  # a case with more is described, and not written out
-TESTED = "To confirm this, mlpbench made the same mistake on purpose, and got the same numbers as your code."
+TESTED = "To confirm this, mlpbench made the same mistake on purpose, and got the same numbers as this code."
 NOT_RETURNED = "The weights that set_params gave it do not come back from get_params."
-UNINITIALISED = "It reads memory that it never wrote: the same case is right when new memory holds zeros."
+UNINITIALISED = (
+    "The code reads memory that it never wrote: the same case is right when new memory holds zeros."
+)
 RIGHT_ALONE = (
-    "It got a case wrong, and then got the same case right in a new process. "
+    "The code got a case wrong, and then got the same case right in a new process. "
     "So either something is left over "
     "from an earlier network, as in a static variable, or its result is a matter of chance."
 )
-UNSTEADY = "It gives other numbers each time for the same case, as a race between threads would."
+UNSTEADY = "The code gives other numbers each time for the same case, as a race between threads would."
 
 
 def finding(found: Narrowed) -> str:
     """What the experiments showed, in the order in which they were made."""
     fault, right = found.fault, _names(found.right_stages)
-    sentences = [f"Its results are right {listed(f'when {name}' for name in right)}."] if right else []
+    sentences = [f"The code's results are right {listed(f'when {name}' for name in right)}."] if right else []
     # The smallest case may hide a layer's error, so a place is named only if the full size shows it too.
     place = place_of(fault) if place_of(fault) == place_of(found.at_full_size) else ""
     if fault.calls:

@@ -98,9 +98,8 @@ class Recipe(ABC):
         """What this machine lacks, and how to install it. Nothing is built to find that out."""
         if not self.compiler or version_of(*self.compiler, self.version_option) is not None:
             return None
-        return (
-            f"the {self.language} compiler {shlex.join(self.compiler)!r} does not run. {self.how_to_install}"
-        )
+        cure = "Install it, or name another compiler in its place." if self.cc else self.how_to_install
+        return f"the {self.language} compiler {shlex.join(self.compiler)!r} does not run. {cure}"
 
     def files(self) -> list[Path]:
         """The user's files that a build reads, with the source first. A run keeps a copy of them."""

@@ -112,7 +112,8 @@ def _naming_damage(path: Path) -> Iterator[None]:
                 'with safetensors.torch.save_file(model.state_dict(), "model.safetensors") instead.'
             ) from error
         raise InputError(
-            f"{path} is damaged, or is not an mlpbench model ({error}). `mlpbench train` makes a model."
+            f"{path} is not a model, or is damaged. A model is a file of trained weights, which "
+            f"`mlpbench train` makes. (The library that reads models said: {error})"
         ) from error
 
 

@@ -75,11 +75,11 @@ def _chosen(profile: TimeProfile, wanted: Callable[[Loop], object]) -> tuple[lis
 def _subject(profile: TimeProfile, shares: dict[Place, float]) -> str:
     """A line is quoted with the share that the table of lines gives it, and with no other."""
     first, *others = places = [*shares][:3]
-    text = f"This line takes {profile.lines.get(first, 0):.0%} of the time"
-    if others:
-        text += f" ({', '.join(f'{place} takes {profile.lines.get(place, 0):.0%}' for place in others)})"
+    text = f"This line takes {profile.lines.get(first, 0):.0%} of the time."
+    for place in others:
+        text += f" {place} has the same problem, and takes {profile.lines.get(place, 0):.0%}."
     is_most = sum(shares[place] - profile.lines.get(place, 0) / 2 for place in places) > 0
-    return f"{text}. {'Most' if is_most else 'A part'} of that time is spent on"
+    return f"{text} {'Most' if is_most else 'A part'} of that time is spent on"
 
 
 def _hottest_line(profile: TimeProfile, found: list[Finding]) -> Iterator[Finding]:
@@ -142,9 +142,9 @@ def _strided(profile: TimeProfile) -> Iterator[Finding]:
     loops, share, subject = _chosen(profile, lambda loop: loop.stride and loop.bits is not None)
     if loops:
         text = (
-            f"{subject} loading single values that lie far apart in memory: "
-            f"each iteration of the loop jumps ahead by {loops[0].stride:,} bytes. "
-            "Each value then needs a cache line of its own, and no vector can hold its neighbours. "
+            f"{subject} loading single values that lie far apart in memory. "
+            "Each value then needs a cache line of its own, and the processor cannot load several at once "
+            "with one vector (SIMD) instruction. "
             "Swap the loops, so that the innermost one walks along a row."
         )
         yield Finding("strided-access", loops[0].place, share, text)

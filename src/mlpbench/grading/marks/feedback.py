@@ -40,7 +40,7 @@ def verdict(mark: Mark) -> list[str]:
     """In a few sentences."""
     timing, standing = mark.grade.timing, mark.standing
     if not timing or not standing:
-        outcome = mark.grade.outcome
+        outcome = mark.outcome
         return [f"{outcome[0].upper()}{outcome[1:].rstrip('.')}."]
     said = [
         f"Your code is right, and takes {duration(timing.seconds_per_sample)} per sample.",
@@ -116,7 +116,7 @@ def next_step(mark: Mark) -> NextStep | None:
     """What a student should do next, if their code failed."""
     grade, check = mark.grade, shlex.join(["mlpbench", "check", *mark.files[:1]])
     if grade.cause in BUILD_CAUSES:
-        return NextStep("Fix the first error. The later ones often follow from it.")
+        return NextStep("Fix the error that is named above. If there are several, start with the first.")
     if grade.cause is Cause.TOO_SLOW_TO_CHECK:
         return NextStep("Make it faster. Start with the innermost loop, where nearly all of the time goes.")
     if grade.cause is Cause.DECLINED and not mark.files:

@@ -69,6 +69,16 @@ class Mark:
         return self.standing.near if self.standing else None
 
     @property
+    def label(self) -> str:
+        """The grade's, in plainer words for a student who handed in no code."""
+        is_empty = self.grade.status == "unsupported" and not self.files
+        return "nothing to grade" if is_empty else self.grade.label
+
+    @property
+    def outcome(self) -> str:
+        return ": ".join(filter(None, [self.label, self.grade.explanation]))
+
+    @property
     def watch(self) -> Watch | None:
         return self.grade.timing.watch if self.grade.timing else None
 
