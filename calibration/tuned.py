@@ -10,6 +10,7 @@ from calibration.command import finished_run, speedups
 from mlpbench.impls.registry import BUILT_IN, FRAMEWORKS, TUNED
 from mlpbench.network.spec import DTYPES
 from mlpbench.record.analysis import Analysis
+from mlpbench.record.estimates import had_a_neighbour
 from mlpbench.record.rates import operations_per_sample
 from mlpbench.reports.findings import fastest_peer
 from mlpbench.reports.units import duration, ratio
@@ -97,7 +98,8 @@ def _against_peers(workloads: list[Workload]) -> Iterator[str]:
     run = _run_on(workloads, "--rounds", "4", *(f"--impl={name}" for name in FRAMEWORKS))
     for name in (workload.name for workload in workloads):
         peer = fastest_peer(run, name) or run.plan.baseline
-        yield f"  {name}, against {peer}: {_gain(run, name, peer)}"
+        shared = had_a_neighbour(run.timed_rows(name)["c-tuned"].rounds)
+        yield f"  {name}, against {peer}: {_gain(run, name, peer)}{', on a shared core' * shared}"
 
 
 def peers() -> Iterator[str]:
