@@ -228,6 +228,6 @@ def working_tree() -> Path:
         return root
     git.refuse_if_not_ours(Path.cwd())
     raise InputError(
-        "commits can be read only inside a git repository, and git finds none in this folder. "
+        "this folder is not in a git repository, so there are no commits to read. "
         "Go to your project's checkout, and repeat the command there."
     )
