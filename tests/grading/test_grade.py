@@ -83,7 +83,7 @@ def test_a_page_stands_alone_and_names_no_one_else(graded):
     for expected in (
         "7 of 10 points",
         "The next level gives 10 points",
-        "Why it is not faster",
+        "How to make it faster",
         "net.c:",
         "-O2",
     ):

@@ -27,8 +27,10 @@ def starter_for(file: Path, origin: Path | None, dtype: str | None) -> str:
     if origin or dtype:
         raise InputError("--from and --dtype are for assembly: give a name that ends in .s")
     if suffix not in starters:
+        endings = ", ".join(ending for ending in (*starters, ".s") if ending != ".toml")
         raise InputError(
-            f"there is no starter for {file}. Its name must end in one of {', '.join([*starters, '.s'])}"
+            f"there is no starter for {file}. For code, the name must end in one of {endings}. "
+            "A name that ends in .toml gives a task for grading."
         )
     return starters[suffix].read_text()
 
