@@ -142,10 +142,10 @@ def _strided(profile: TimeProfile) -> Iterator[Finding]:
     loops, share, subject = _chosen(profile, lambda loop: loop.stride and loop.bits is not None)
     if loops:
         text = (
-            f"{subject} loading single values that lie far apart in memory. "
+            f"{subject} loading single values that lie far apart in an array. "
             "Each value then needs a cache line of its own, and the processor cannot load several at once "
             "with one vector (SIMD) instruction. "
-            "Swap the loops, so that the innermost one walks along a row."
+            "Swap the loops, so that the innermost one goes through neighbouring elements of that array."
         )
         yield Finding("strided-access", loops[0].place, share, text)
 

@@ -82,7 +82,7 @@ def find(name: str) -> list[Workload]:
     try:
         known = one_of("workload", name, [*built_in(), *(f"{kind}-sweep" for kind in SWEEPS)])
     except InputError as error:
-        raise InputError(f"{error} Or give a .toml file.") from None
+        raise InputError(f"{error} Or name a .toml file that describes a workload.") from None
     return [built_in()[known]] if known in built_in() else [*sweep(known.removesuffix("-sweep")).values()]
 
 
