@@ -75,11 +75,11 @@ def _chosen(profile: TimeProfile, wanted: Callable[[Loop], object]) -> tuple[lis
 def _subject(profile: TimeProfile, shares: dict[Place, float]) -> str:
     """A line is quoted with the share that the table of lines gives it, and with no other."""
     first, *others = places = [*shares][:3]
-    text = f"This line takes {profile.lines.get(first, 0):.0%} of the time."
-    for place in others:
-        text += f" {place} has the same problem, and takes {profile.lines.get(place, 0):.0%}."
+    text = f"This line takes {profile.lines.get(first, 0):.0%} of the time"
+    text += "".join(f", and {place} takes {profile.lines.get(place, 0):.0%}" for place in others)
     is_most = sum(shares[place] - profile.lines.get(place, 0) / 2 for place in places) > 0
-    return f"{text} {'Most' if is_most else 'A part'} of that time is spent on"
+    whose = "these lines'" if others else "that"
+    return f"{text}. {'Most' if is_most else 'A part'} of {whose} time is spent on"
 
 
 def _hottest_line(profile: TimeProfile, found: list[Finding]) -> Iterator[Finding]:
