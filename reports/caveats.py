@@ -54,10 +54,12 @@ def how_sure(run: Analysis) -> str:
     if (aim := run.plan.precision) is None:
         return f"{rounds}, {sizes}."
     if max(widths) <= aim:
-        return f"{rounds}, {sizes}. That meets the aim, which is at most {aim * 100:g}% for every interval."
+        return (
+            f"{rounds}, {sizes}. This run aimed for at most {aim * 100:g}% in every interval, and met that."
+        )
     ran_out = any(row.stopped_by == "time" for row in rows)
     why = ", but the time for measuring ran out" if ran_out else ""
-    return f"{rounds}, {sizes}. The aim was at most {aim * 100:g}% for every interval{why}."
+    return f"{rounds}, {sizes}. This run aimed for at most {aim * 100:g}% in every interval{why}."
 
 
 def as_width(width: float) -> str:

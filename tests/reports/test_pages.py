@@ -86,8 +86,13 @@ def test_the_headline_is_not_won_on_workloads_that_few_ran():
 @pytest.mark.parametrize(
     ("times", "precision", "tone", "words"),
     [
-        ([1] * 8, 0.02, "good", "meets the aim, which is at most 2%"),
-        ([0.95, 1.05] * 4, 0.02, "good", "spans 8.9% of that speed-up. The aim was at most 2%"),
+        ([1] * 8, 0.02, "good", "at most 2% in every interval, and met that"),
+        (
+            [0.95, 1.05] * 4,
+            0.02,
+            "good",
+            "spans 8.9% of that speed-up. This run aimed for at most 2% in every interval.",
+        ),
         ([1.8, 2.2] * 4, 0.02, "doubtful", "faster or slower than numpy: c-O3 (on xor)"),
         ([1] * 3, None, "doubtful", "too few rounds to give any time an interval"),
     ],
@@ -103,9 +108,9 @@ def test_the_opening_is_amber_only_if_a_conclusion_is_in_doubt(report, times, pr
 def test_how_sure_a_run_is_rests_only_on_the_intervals_that_it_shows():
     run = run_of({"xor": {"numpy": 2, "c-O3": 1, "python": 9}})
     run.rows[2].rounds, run.plan.precision = readings([8, 10] * 4), 0.02
-    assert "The aim was at most 2%" in caveats.how_sure(analysed(run))
+    assert "at most 2% in every interval." in caveats.how_sure(analysed(run))
     run.rows[2].projected = True
-    assert "meets the aim, which is at most 2%" in caveats.how_sure(analysed(run))
+    assert "at most 2% in every interval, and met that" in caveats.how_sure(analysed(run))
 
 
 def test_the_headline_leaves_out_what_is_projected():

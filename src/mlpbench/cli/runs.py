@@ -11,6 +11,7 @@ from mlpbench.cli import options
 from mlpbench.cli.terminal import INTERRUPTED, complain, complaining_once, progress_bar, say
 from mlpbench.errors import InputError, MachineFault
 from mlpbench.failures import FAULTS
+from mlpbench.impls.registry import BUILT_IN
 
 if TYPE_CHECKING:
     from mlpbench.bench.options import Options
@@ -120,6 +121,8 @@ def run(
         if overlay:
             raise InputError("--overlay needs --commits. Without that, all files come from the working tree.")
         folder = planning.plan_run(request, out, complain)
+        if no_built_ins and baseline in BUILT_IN:
+            say(f"{baseline} is timed too, because it is the baseline.")
     finished = _complete(folder, sandboxed=bool(resume) and not no_sandbox)
     raise typer.Exit(1 if finished.has_faults else 2 if finished.has_unseen_files else 0)
 
