@@ -38,7 +38,7 @@ def headline(comparison: Comparison) -> str:
         said += f" That is the closest of {counted(len(deciding), 'row')} to the limit."
     elif len(deciding) > 1:
         said += f" The same answer holds for {counted(len(deciding) - 1, 'more row')}."
-    return f"{OPENINGS[answer]}: {said} This compares {comparison.after} with {comparison.before}."
+    return f"{OPENINGS[answer]}: {said} “Before” is {comparison.before}, and “after” is {comparison.after}."
 
 
 def _gravest_first(comparison: Comparison) -> list[Pair]:
