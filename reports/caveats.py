@@ -44,13 +44,12 @@ def how_sure(run: Analysis) -> str:
     counts = [len(row.rounds) for row in rows]
     rounds = f"After {between(f'{min(counts):,}', f'{max(counts):,}')} rounds of timing"
     typical, widest = as_width(statistics.median(widths)), as_width(max(widths))
-    sizes = (
-        f"a typical 95% interval spans {typical} of its figure, and the widest spans {widest} of its figure"
-    )
+    baseline = run.plan.baseline
+    are_speed_ups = any(impl != baseline and baseline in table.rows for table, impl in measured)
+    figure = "speed-up" if are_speed_ups else "time"
+    sizes = f"the 95% interval of a {figure} typically spans {typical} of that {figure}, and at most {widest}"
     if len(widths) == 1:
-        table, impl = measured[0]
-        figure = "time" if len(table.rows) == 1 else "speed-up"
-        sizes = f"the 95% interval of {impl}'s {figure} spans {widest} of that {figure}"
+        sizes = f"the 95% interval of {rows[0].impl}'s {figure} spans {widest} of that {figure}"
     if (aim := run.plan.precision) is None:
         return f"{rounds}, {sizes}."
     if max(widths) <= aim:
