@@ -14,7 +14,8 @@ MOST_NAMED, MOST_IN_A_HEADLINE = 3, 5
 AS_FAST = "about as fast"
 PROJECTED = "(projected)"
 NEIGHBOUR = (
-    "Another program ran on the other hardware thread of the same core, and mlpbench found no free core. "
+    "A program from outside the benchmark ran on the same core, on its other hardware thread, "
+    "and mlpbench found no free core. "
     "Sharing a core slows programs unequally, so a quiet machine may give other speed-ups."
 )
 

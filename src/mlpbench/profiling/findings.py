@@ -145,7 +145,7 @@ def _strided(profile: TimeProfile) -> Iterator[Finding]:
             f"{subject} loading single values that lie far apart in an array. "
             "Each value then needs a cache line of its own, and the processor cannot load several at once "
             "with one vector (SIMD) instruction. "
-            "Swap the loops, so that the innermost one goes through neighbouring elements of that array."
+            "Swap the loops, so that the innermost one moves that array's index by 1 at each step."
         )
         yield Finding("strided-access", loops[0].place, share, text)
 
@@ -259,10 +259,10 @@ def _stored_sums(profile: TimeProfile) -> Iterator[Finding]:
             text += (
                 "Keep the sums in registers instead. "
                 "To do so, first make a list of the inputs that are not zero. "
-                "Then work on one block of outputs at a time. While you loop over that list, "
+                "Then work on one block of the layer's neurons at a time. While you loop over that list, "
             )
         else:
-            text += "Work on one block of outputs at a time. While you loop over the inputs, "
+            text += "Work on one block of the layer's neurons at a time. While you loop over the inputs, "
         text += (
             "keep the block's sums in four or more local variables of a vector (SIMD) type, and store "
             "them once after that loop. Each such variable holds several sums in one register. "

@@ -124,7 +124,7 @@ def next_step(mark: Mark) -> NextStep | None:
         languages = f"{', '.join(others)} or {last}" if others else last
         return NextStep(
             f"Hand in the source code of your network, in {languages}. A report or a "
-            "compiled program cannot be graded. This command writes a working file to start from:",
+            "compiled program cannot be graded. This command writes a correct network to start from:",
             f"mlpbench new net{suffix_of(mark.task.languages[0])}",
         )
     match grade.status:
