@@ -10,21 +10,33 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from calibration.command import all_cores_busy, commit, finished_run, speedups, watched
 from calibration.grading import graded, submissions
 from mlpbench.impls.registry import PORTABLE, STARTERS
-from mlpbench.record.estimates import Estimate
+from mlpbench.record.estimates import Estimate, had_a_neighbour
 
 RERUNS = 20
-Speedups = dict[str, Estimate]  # of one run, by row
+
+
+class Found(NamedTuple):
+    gain: Estimate
+    shared_core: bool  # and so the command warned that the figure may be another on a free core
+
+
+Speedups = dict[str, Found]  # of one run, by row
 
 
 def _by_run() -> Speedups:
     impls = "c-O3", "c-tuned", "python"
     options = "--workload=xor", "--workload=mnist-online", "--profile=quick"
     run = finished_run(*(f"--impl={impl}" for impl in impls), *options)
-    return {f"{impl} on {name}": gain for impl in impls for name, gain in speedups(run, impl).items()}
+    return {
+        f"{impl} on {name}": Found(gain, had_a_neighbour(run.timed_rows(name)[impl].rounds))
+        for impl in impls
+        for name, gain in speedups(run, impl).items()
+    }
 
 
 def _by_compare() -> Speedups:
@@ -36,29 +48,41 @@ def _by_compare() -> Speedups:
             commit(folder)
         options = "--impl=net.c", "--impl=net.py", "--workload=mnist-batch", "--json"
         rows = json.loads(watched(folder, "compare", "HEAD~1", "HEAD", *options, highest_status=2).printed)
-    return {row["impl"]: Estimate(row["speedup"], row["low"], row["high"]) for row in rows["rows"]}
+    return {
+        row["impl"]: Found(Estimate(row["speedup"], row["low"], row["high"]), row["shared_core"])
+        for row in rows["rows"]
+    }
 
 
 def _by_grade() -> Speedups:
     names = "starter", "second rung"
     marks, _ = graded([submissions()[name] for name in names])
-    gains = zip(marks.speedup, marks.speedup_low, marks.speedup_high, strict=True)
-    return {name: Estimate(*gain) for name, gain in zip(names, gains, strict=True)}
+    gains = map(Estimate, marks.speedup, marks.speedup_low, marks.speedup_high)
+    return dict(zip(names, map(Found, gains, marks.shared_core), strict=True))
 
 
 def _coverage(title: str, measure: Callable[[], Speedups]) -> Iterator[str]:
-    rows = defaultdict[str, list[Estimate]](list)
+    every, unwarned = defaultdict[str, list[Estimate]](list), defaultdict[str, list[Estimate]](list)
     for _ in range(RERUNS):
-        for row, gain in measure().items():
-            rows[row].append(gain)
+        for row, (gain, shared_core) in measure().items():
+            every[row].append(gain)
+            if not shared_core:
+                unwarned[row].append(gain)
+    yield from _held(title, every)
+    if unwarned != every:
+        yield from _held(f"{title}, without the figures that had a warning of a shared core", unwarned)
+
+
+def _held(title: str, rows: dict[str, list[Estimate]]) -> Iterator[str]:
     held = {}
     for row, gains in rows.items():
         mean = statistics.geometric_mean(gain.value for gain in gains)
         held[row] = sum(gain.holds(mean) for gain in gains)
-        scatter = statistics.stdev(gain.value / mean for gain in gains)
+        scatter = statistics.pstdev(gain.value / mean for gain in gains)
         width = statistics.median(gain.width for gain in gains)
         yield f"  {row}: {held[row]} hold {mean:.4g}×; scatter {scatter:.1%}, median width {width:.1%}"
-    yield f"{title}: {sum(held.values())} of {RERUNS * len(rows)} intervals hold the mean of the runs."
+    count = sum(map(len, rows.values()))
+    yield f"{title}: {sum(held.values())} of {count} intervals hold the mean of the runs."
 
 
 def reruns() -> Iterator[str]:

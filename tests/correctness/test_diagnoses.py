@@ -81,7 +81,7 @@ NETS = [NET, Network((9, 5, 3), ("relu", "softmax"), "cross_entropy", dtype="flo
 @pytest.mark.parametrize("mistake", mistakes.MISTAKES)
 def test_each_common_mistake_is_named_alone_in_a_case_that_fits_on_a_page(mistake):
     found = [each for net in NETS if (each := narrowed(replace(CASE, net=net), mistake.result))[0]]
-    assert any(cause == f"It {mistake.words}." for _, cause in found), found
+    assert any(cause == f"The code {mistake.words}." for _, cause in found), found
     for smallest, cause in found:
         assert mistake.words in (cause or mistake.words)
         assert max(smallest.case.net.sizes) <= 3 and smallest.case.rows <= 4
@@ -154,7 +154,7 @@ ASKED_ABOUT = {
 
 @pytest.mark.parametrize("mistake", ASKED_ABOUT)
 def test_a_learners_mistake_is_named(check, mistake):
-    assert check(starter("mine.py", *ASKED_ABOUT[mistake])).failure.what == f"It {mistake.words}."
+    assert check(starter("mine.py", *ASKED_ABOUT[mistake])).failure.what == f"The code {mistake.words}."
 
 
 @pytest.mark.slow

@@ -75,7 +75,7 @@ class C(Recipe):
     takes_c_options = True
     holds_up_ctrl_c = True
     compiler_variable, default_compiler = "CC", "cc"
-    how_to_install = "Install gcc or clang (Debian and Ubuntu: apt install gcc), or set CC."
+    how_to_install = "Install gcc or clang (Debian and Ubuntu: apt install gcc). CC sets the default."
     release_flags: ClassVar[tuple[str, ...]] = ("-O3",)  # for a user's files
     debug_flags = ("-gdwarf-4",)  # with version 5, binutils 2.40 takes an included source for the main one
     native_flags: ClassVar[tuple[str, ...]] = ("-O3", NATIVE, *WIDEST_VECTORS)

@@ -98,7 +98,9 @@ class Recipe(ABC):
         """What this machine lacks, and how to install it. Nothing is built to find that out."""
         if not self.compiler or version_of(*self.compiler, self.version_option) is not None:
             return None
-        cure = "Install it, or name another compiler in its place." if self.cc else self.how_to_install
+        cure = self.how_to_install
+        if self.cc:
+            cure = f"Install it, or name another in its place. If you have no other: {cure}"
         return f"the {self.language} compiler {shlex.join(self.compiler)!r} does not run. {cure}"
 
     def files(self) -> list[Path]:
