@@ -106,7 +106,7 @@ LOOKALIKES = [
 def test_a_mutant_that_only_looks_like_a_common_mistake_is_given_no_cause():
     with general_check() as check:
         said = [check(starter("mutant.c", *change)).failure.what for change in LOOKALIKES]
-    assert [words for words in said if " are wrong" not in words] == []
+    assert [words for words in said if not re.search(" (is|are) wrong", words)] == []
 
 
 CLEARED_AFTERWARDS = (

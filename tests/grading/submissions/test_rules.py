@@ -11,7 +11,7 @@ from mlpbench.grading.submissions.rules import IGNORED
 from mlpbench.grading.submissions.sources import Sources
 from mlpbench.grading.task import read_task
 from mlpbench.impls.registry import PORTABLE, STARTERS, TUNED
-from support import command, marks, needs, starter, task
+from support import command, marks, needs, page_at, starter, task
 
 NET = (STARTERS / "starter.c").read_text()
 HIDDEN = """#define QUOTED(text) #text
@@ -95,7 +95,7 @@ def test_a_class_in_the_sandbox(sandbox):
     assert table.speedup["renamed"] == table.speedup["untouched"]
     assert table.note["renamed"] == IGNORED
     assert list(table.index[table.untouched_starter == "True"]) == ["untouched"]
-    page = Path("out", table.feedback["crashes"]).read_text()
+    page = page_at(Path("out", table.feedback["crashes"]))
     line = NET.splitlines().index("    forward(net, h, x);") + 1
     assert f"at net.c:{line}" in page
     assert "mlpbench check net.c --sanitize" in page
