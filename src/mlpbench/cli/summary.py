@@ -73,6 +73,8 @@ def show_commit(done: "CommitRun") -> None:
     say(f"{done.title}{' (done before)' * done.was_done_before}: {findings.answer(done.run)}", "bold")
     for row, *_ in findings.failures(done.run.rows):
         say(f"    {row.impl}: {row.outcome}")
+    for warning in caveats.doubts(done.run):
+        say(f"    Warning: {warning}", "yellow")
     if not done.was_done_before:
         show_filing(done.run, done.filed)
         say(f"Report: {done.report}")

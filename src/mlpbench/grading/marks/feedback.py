@@ -24,7 +24,7 @@ from mlpbench.reports.caveats import (
 from mlpbench.reports.rendering import write_page
 from mlpbench.reports.units import duration, judged_ratio, times
 
-SHARED_CORE = "while another program ran on the other hardware thread of the same core"
+SHARED_CORE = "while a program from outside the grading ran on the other hardware thread of the same core"
 
 
 def score(mark: Mark) -> str:
