@@ -99,7 +99,7 @@ def caveats(mark: Mark) -> Iterator[str]:
     if timing.had_a_neighbour:
         yield (
             f"It was timed {SHARED_CORE}. That slows programs unequally, "
-            "so a quiet machine might give another mark."
+            "so a quiet machine might give another speed."
         )
     if busy := busy_machine([timing]):
         yield busy
