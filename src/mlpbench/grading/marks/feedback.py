@@ -119,7 +119,7 @@ def next_step(mark: Mark) -> NextStep | None:
         return NextStep("Fix the error that is named above. If there are several, start with the first.")
     if grade.cause is Cause.TOO_SLOW_TO_CHECK:
         return NextStep("Make it faster. Start with the innermost loop, where nearly all of the time goes.")
-    if grade.cause is Cause.DECLINED and not mark.files:
+    if mark.has_no_code:
         *others, last = mark.task.languages
         languages = f"{', '.join(others)} or {last}" if others else last
         return NextStep(

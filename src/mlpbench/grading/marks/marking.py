@@ -69,10 +69,13 @@ class Mark:
         return self.standing.near if self.standing else None
 
     @property
+    def has_no_code(self) -> bool:
+        return self.grade.status == "unsupported" and not self.files
+
+    @property
     def label(self) -> str:
         """The grade's, in plainer words for a student who handed in no code."""
-        is_empty = self.grade.status == "unsupported" and not self.files
-        return "nothing to grade" if is_empty else self.grade.label
+        return "nothing to grade" if self.has_no_code else self.grade.label
 
     @property
     def outcome(self) -> str:
