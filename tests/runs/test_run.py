@@ -130,6 +130,7 @@ def test_a_file_that_could_not_be_run_is_no_pass(monkeypatch):
     options = "--no-built-ins", "--workload", tiny(), "--rounds", 1
     declines = starter("declines.py", "self.net = net", "raise mlpbench.Unsupported('none')")
     assert "declines.py could not be run" in refused("run", "--impl", declines, *options)
+    assert "unavailable" in refused("run", "--impl", "c-O3", "--cc", "no-such-compiler", *options[1:])
     succeeds("run", "--impl", starter("net.c"), *options, "--out", "run")
     monkeypatch.setenv("CC", "no-such-compiler")
     assert "net.c could not be run" in refused("run", "--impl", "net.c", *options)

@@ -124,7 +124,7 @@ def run(
         if no_built_ins and baseline in BUILT_IN:
             say(f"{baseline} is timed too, because it is the baseline.")
     finished = _complete(folder, sandboxed=bool(resume) and not no_sandbox)
-    raise typer.Exit(1 if finished.has_faults else 2 if finished.has_unseen_files else 0)
+    raise typer.Exit(1 if finished.has_faults else 2 if finished.has_unseen_code else 0)
 
 
 def _run_commits(span: str, request: "Options", overlays: list[Path], out: Path | None) -> int:

@@ -41,7 +41,7 @@ class CommitRun:
     def answer(self) -> Answer:
         if self.run.has_faults:
             return Answer.FAIL
-        return Answer.COULD_NOT_TELL if self.run.has_unseen_files else Answer.PASS
+        return Answer.COULD_NOT_TELL if self.run.has_unseen_code else Answer.PASS
 
 
 def run_each(

@@ -279,11 +279,12 @@ class Run(Stored):
         return any(failure and failure.status in FAULTS for failure in failures)
 
     @property
-    def has_unseen_files(self) -> bool:
-        """Whether one of the user's files was unavailable on some workload, or declined them all."""
+    def has_unseen_code(self) -> bool:
+        """Whether a user's own file or build was unavailable on some workload, or declined them all."""
         for contender in self.plan.impls:
             statuses = {row.status for row in self.rows if row.impl == contender.name}
-            if contender.is_file and ("unavailable" in statuses or statuses == {"unsupported"}):
+            is_the_users = contender.is_file or contender.cc or contender.cflags
+            if is_the_users and ("unavailable" in statuses or statuses == {"unsupported"}):
                 return True
         return False
 
